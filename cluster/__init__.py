@@ -1,0 +1,1 @@
+"""Starting or joining Ray, the worker pool, Ray Train, and jobs."""

@@ -1,0 +1,1 @@
+"""Label formats, photos, geometry, checks, splits, clipping and synthetic data."""

@@ -1,0 +1,72 @@
+"""The one sample type that every reader yields.
+
+Coordinates are pixels of the photo as it is shown (after its EXIF orientation), with x to the
+right, y down, and (0, 0) at the outer corner of the first pixel.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Split = Literal["train", "val", "test"]
+Polygon = NDArray[np.float32]  # (corners, 2)
+Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
+
+
+class RotatedBox(NamedTuple):
+    """As torchvision's CXCYWHR: the angle is in degrees, counter-clockwise on the screen."""
+
+    cx: float
+    cy: float
+    w: float
+    h: float
+    angle: float = 0.0
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Region:
+    """One labelled object."""
+
+    label: str
+    bounds: tuple[float, float, float, float]  # upright: left, top, right, bottom
+    box: RotatedBox  # the given rotated box, else the tightest around the outline, else `bounds`
+    outline: tuple[Polygon, ...] = ()  # empty when only a box is known
+    crowd: bool = False  # a crowd or an area to ignore: neither an object nor background
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Photo:
+    name: str  # unique in its data set; the path below the root, where the photo is a file
+    width: int
+    height: int
+    digest: str  # of the photo's bytes
+    regions: tuple[Region, ...] = ()
+    label: str | None = None  # the class of the whole photo, as in class folders
+    split: Split | None = None
+    group: str | None = None  # photos of one group never part ways across splits
+
+
+@dataclass(frozen=True, slots=True)
+class Classes:
+    """What each class name means."""
+
+    strings: tuple[str, ...]  # regions that outline a whole insulator string
+    defects: tuple[str, ...]  # gravest first: a string that holds two takes the earlier one
+    normal: str = "normal"
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    root: str  # a folder or s3://...
+    photos: tuple[Photo, ...]
+    classes: Classes
+    synthetic: bool = False
+    notes: tuple[str, ...] = field(default=())  # what the summary and the report must say
+
+    def only(self, splits: Iterable[Split]) -> Self:
+        """The same data set, with no trace of the other splits."""
+        wanted = set(splits)
+        return replace(self, photos=tuple(p for p in self.photos if p.split in wanted))

@@ -1,0 +1,1 @@
+"""Distributed hyperparameter and genetic search for insulator-defect models."""

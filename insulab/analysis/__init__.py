@@ -1,0 +1,1 @@
+"""Opening runs, statistics, plots and the report. Imports neither torch nor Ray."""

@@ -1,0 +1,1 @@
+"""Models, their metrics, the one training loop, and bundles. Never imports Ray."""

@@ -1,0 +1,1 @@
+"""Sweeps with Ray Tune and Optuna, and GA-GD with DEAP."""

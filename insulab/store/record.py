@@ -148,6 +148,8 @@ class _OpenTable:
             rows, self._queued = pa.concat_tables(self._queued).combine_chunks(), []
             self._sealed.append((self.parts.new_name(self.files), rows))
             self._rows = pa.concat_tables([self._rows, rows])
+            if self._rows.column(0).num_chunks > 100:  # filters pay for every chunk
+                self._rows = self._rows.combine_chunks()
             self.files += 1
 
     def write_sealed(self, guard: Callable[[], None]) -> None:

@@ -83,8 +83,9 @@ def _places(rng: np.random.Generator) -> list[cv2.RotatedRect]:
         size = (width * rng.uniform(2.5, 6), width)
         reach = np.abs(cv2.RotatedRect((0, 0), size, angle).points()).max(axis=0) + 2
         box = cv2.RotatedRect(rng.uniform(reach, SIZE - reach).tolist(), size, angle)
-        roomy = cv2.RotatedRect(box.center, (size[0] + 16, width + 16), angle)
-        if not any(cv2.rotatedRectangleIntersection(roomy, other)[0] for other in boxes):
+        roomy = (box.center, (size[0] + 16, width + 16), angle)
+        taken = ((other.center, other.size, other.angle) for other in boxes)
+        if not any(cv2.rotatedRectangleIntersection(roomy, other)[0] for other in taken):
             boxes.append(box)
         if len(boxes) == wanted:
             break

@@ -15,6 +15,9 @@ Split = Literal["train", "val", "test"]
 Polygon = NDArray[np.float32]  # (corners, 2)
 Pixels = NDArray[np.uint8]  # (height, width, 3), RGB
 
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+IGNORE = "__ignore__"  # the label of an area to ignore that belongs to no class
+
 
 class RotatedBox(NamedTuple):
     """As torchvision's CXCYWHR: the angle is in degrees, counter-clockwise on the screen."""
@@ -37,6 +40,15 @@ class Region:
     crowd: bool = False  # a crowd or an area to ignore: neither an object nor background
 
 
+class Source(NamedTuple):
+    """Where a photo's bytes are: in a photo file, a Labelme file, or a row of a Parquet file."""
+
+    file: str  # below the root
+    version: str  # changes when the file does
+    row_group: int = 0
+    row: int = 0
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Photo:
     name: str  # unique in its data set; the path below the root, where the photo is a file
@@ -47,6 +59,9 @@ class Photo:
     label: str | None = None  # the class of the whole photo, as in class folders
     split: Split | None = None
     group: str | None = None  # photos of one group never part ways across splits
+    signature: bytes = b""  # alike for copies of one picture
+    readings: tuple[float, float] | None = None  # lowest and highest, in a 16-bit or float frame
+    source: Source | None = None  # None: the file called `name`
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +80,7 @@ class Dataset:
     classes: Classes
     synthetic: bool = False
     notes: tuple[str, ...] = field(default=())  # what the summary and the report must say
+    scale: tuple[float, float] | None = None  # the raw readings that become black and white
 
     def only(self, splits: Iterable[Split]) -> Self:
         """The same data set, with no trace of the other splits."""

@@ -1,0 +1,98 @@
+"""From a photo's bytes, wherever they are, to upright RGB pixels."""
+
+import hashlib
+import io
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from insulab.datasets import limits
+from insulab.datasets.sample import Dataset, Photo, Pixels, Source
+from insulab.datasets.sources import read_source
+from insulab.errors import InputError
+from insulab.store.cache import cached
+from insulab.store.files import open_folder
+
+# Pillow's own limit warns about the frames of a 100-megapixel survey camera.
+Image.MAX_IMAGE_PIXELS = limits.PHOTO_PIXELS
+
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")  # MPO opens as JPEG
+_TOO_LARGE = f"more than {limits.PHOTO_PIXELS:,} pixels. Cut it into smaller photos."
+
+_folder = lru_cache(maxsize=8)(open_folder)
+
+
+class Frame(NamedTuple):
+    values: Pixels | NDArray[np.float32]  # upright: RGB, or (height, width) raw readings
+    orientation: int  # the EXIF orientation that was applied, 1 to 8
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:32]
+
+
+def decode(content: bytes) -> Frame:
+    """Decode every pixel, or raise a ValueError that says why not."""
+    try:
+        image = Image.open(io.BytesIO(content), formats=_FORMATS)
+        if image.width * image.height > limits.PHOTO_PIXELS:
+            raise Image.DecompressionBombError
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return Frame(_values(image), orientation if orientation in range(1, 9) else 1)
+    except Image.DecompressionBombError:
+        raise ValueError(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        raise ValueError("not a JPEG, PNG, TIFF, WebP or BMP photo. Replace it.") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise ValueError(f"the photo is damaged ({error}). Copy it again, or remove it.") from None
+
+
+def _values(image: Image.Image) -> Pixels | NDArray[np.float32]:
+    if image.mode == "F" or image.mode.startswith("I"):
+        return np.array(image, np.float32)
+    if image.has_transparency_data:
+        # The colours under transparent pixels are arbitrary, and nobody who labelled saw them.
+        black = Image.new("RGBA", image.size, "black")
+        image = Image.alpha_composite(black, image.convert("RGBA"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"), np.uint8)
+
+
+def to_grey(readings: NDArray[np.generic], scale: tuple[float, float]) -> NDArray[np.uint8]:
+    """Raw readings on a linear scale from black to white. A missing reading is black."""
+    low, high = scale
+    shares = (np.asarray(readings, np.float32) - low) / ((high - low) or 1)
+    return np.asarray(np.rint(np.nan_to_num(shares).clip(0, 1) * 255), np.uint8)
+
+
+def read_bytes(dataset: Dataset, photo: Photo) -> bytes:
+    """The photo as it is stored. A node fetches a remote photo once."""
+    folder = _folder(dataset.root)
+
+    def fetch() -> bytes:
+        content = read_source(folder, photo.source or Source(photo.name, ""))
+        if digest_of(content) != photo.digest:
+            raise InputError(
+                f"{photo.name} in {dataset.root} has changed since the data was checked. "
+                "Put it back, or start a run under a new name."
+            )
+        return content
+
+    return fetch() if folder.local else bytes(cached(f"photo/{photo.digest}", fetch))
+
+
+def read_pixels(dataset: Dataset, photo: Photo) -> Pixels:
+    """The photo as it is shown. Of the data set, only the root and the scale are used."""
+    values = decode(read_bytes(dataset, photo)).values
+    if values.ndim == 3:
+        return np.asarray(values, np.uint8)
+    if dataset.scale is None:
+        raise InputError(
+            f"{photo.name} holds raw readings, and no training frame gives them a scale. "
+            "Set data.scale to the readings that mean black and white."
+        )
+    return np.repeat(to_grey(values, dataset.scale)[..., None], 3, axis=2)

@@ -1,0 +1,118 @@
+"""Seeded, stratified splits that keep every group whole."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from insulab.datasets.classes import labels_of
+from insulab.datasets.geometry import holds
+from insulab.datasets.groups import by_group, leaks
+from insulab.datasets.problems import some_of
+from insulab.datasets.sample import SPLITS, Classes, Photo, Split
+from insulab.datasets.settings import DataSettings
+from insulab.errors import InputError
+
+_PHOTOS = ""  # the stratum that every photo is in
+
+
+def split(
+    photos: Sequence[Photo], classes: Classes, settings: DataSettings, seed: int
+) -> tuple[tuple[Photo, ...], list[str]]:
+    """The photos with their splits, and notes on all that differs from the given splits."""
+    groups = by_group(photos)
+    if len(groups) < len(SPLITS):
+        raise InputError(
+            f"{settings.path} has {len(photos):,} labelled photos in {len(groups)} groups, too few "
+            "for training, validation and test. Copies of a picture, and photos of one tower or "
+            "flight, form one group. Add photos, or see `insulab data check`."
+        )
+    strata = {name: _strata(members, classes) for name, members in groups.items()}
+    random = np.random.default_rng(seed)
+    wanted: dict[Split, float] = {"val": settings.val_share, "test": settings.test_share}
+    given = Counter[Split](photo.split or "train" for photo in photos)
+    notes = []
+    if loose := [photo.name for photo in photos if photo.split is None and len(given) > 1]:
+        notes.append(f"In no given split, so counted as training photos: {some_of(loose)}.")
+
+    leaking = leaks(photos)
+    chosen: dict[str, Split] = {
+        name: members[0].split or "train" for name, members in groups.items() if name not in leaking
+    }
+    if leaking:
+        chosen = _deal(
+            strata, {name: given[name] for name in SPLITS if given[name]}, chosen, random
+        )
+        moved = sum((p.split or "train") != chosen[name] for name in leaking for p in groups[name])
+        notes.append(
+            f"The given splits leak: {len(leaking):,} groups of copies or related photos lay in "
+            f"more than one ({some_of(leaking)}). The photos were regrouped into {len(groups):,} "
+            f"groups, and {moved:,} changed split."
+        )
+
+    missing = {name: share for name, share in wanted.items() if name not in chosen.values()}
+    train = {name: strata[name] for name in groups if chosen[name] == "train"}
+    if len(train) <= len(missing):
+        notes.append("The given splits leave too little to train on, so all were made anew.")
+        missing, train = wanted, strata
+    elif missing and len(given) > 1:
+        notes.append(f"There was no {' or '.join(missing)} split, so it was taken from train.")
+    if missing:
+        chosen |= _deal(train, {"train": 1 - sum(missing.values()), **missing}, {}, random)
+
+    for name in SPLITS:
+        held = {stratum for group in groups if chosen[group] == name for stratum in strata[group]}
+        if lacking := sorted(set().union(*strata.values()) - held):
+            notes.append(f"The {name} split has no example of {some_of(lacking, 12)}.")
+    return tuple(replace(p, split=chosen[p.group or p.name]) for p in photos), notes
+
+
+def _strata(photos: Sequence[Photo], classes: Classes) -> Counter[str]:
+    """How many photos hold each class. A string with no defect in it is of the normal class."""
+    counts = Counter[str]()
+    for photo in photos:
+        held = {_PHOTOS, *labels_of(photo)}
+        objects = [region for region in photo.regions if not region.crowd]
+        defects = [region.box for region in objects if region.label in classes.defects]
+        for string in (region.box for region in objects if region.label in classes.strings):
+            if not any(holds(string, defect.cx, defect.cy) for defect in defects):
+                held.add(classes.normal)
+        counts.update(held)
+    return counts
+
+
+def _deal(
+    strata: Mapping[str, Counter[str]],
+    shares: Mapping[Split, float],
+    fixed: Mapping[str, Split],
+    random: np.random.Generator,
+) -> dict[str, Split]:
+    """Deal the groups that are not fixed, so that each split gets its share of every class."""
+    groups, splits = list(strata), list(shares)
+    columns = sorted(set().union(*strata.values()))
+    counts = np.array([[strata[group][column] for column in columns] for group in groups], float)
+    sizes = counts[:, columns.index(_PHOTOS)]
+    targets = np.outer(np.divide(list(shares.values()), sum(shares.values())), counts.sum(axis=0))
+    dealt = np.array([splits.index(fixed[group]) if group in fixed else -1 for group in groups])
+    held: NDArray[np.float64] = np.stack([counts[dealt == i].sum(0) for i in range(len(splits))])
+
+    def give(group: int, to: int) -> None:
+        dealt[group] = to
+        held[to] += counts[group]
+
+    # Large groups go first, while there is still room to even them out.
+    order = np.argsort(-sizes * random.uniform(0.5, 1, len(groups)), kind="stable")
+    # Before shares count, every split gets an example of each class, the rarest class first.
+    for column in np.argsort((counts > 0).sum(axis=0), kind="stable"):
+        for to in range(len(splits)):
+            free = order[(dealt[order] < 0) & (counts[order, column] > 0)]
+            reserved = (held.sum(axis=1) == 0).sum() - (not held[to].any())
+            if not held[to, column] and len(free) and (dealt < 0).sum() > reserved:
+                fitting = free[(counts[free] <= np.ceil(targets[to] - held[to])).all(axis=1)]
+                give(fitting[0] if len(fitting) else free[sizes[free].argmin()], to)
+    # Each other group goes where it adds least to the chi-squared distance from the targets.
+    for group in order[dealt[order] < 0]:
+        give(group, ((2 * held + counts[group]) / targets @ counts[group]).argmin())
+    return {group: splits[to] for group, to in zip(groups, dealt, strict=True)}

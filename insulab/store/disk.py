@@ -80,6 +80,11 @@ class DiskFolder(Folder):
         with _explained("read", path):
             return path.is_file()
 
+    def is_empty(self) -> bool:
+        with _explained("list", self.path), suppress(*_ABSENT), os.scandir(self.path) as children:
+            return next(children, None) is None
+        return not self.exists("")
+
     def delete(self, name: str) -> None:
         path = self._path(name)
         with _explained("delete", path), suppress(*_ABSENT):

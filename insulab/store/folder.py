@@ -47,6 +47,10 @@ class Folder(ABC):
         """Whether there is a file of this name. A folder is not a file."""
 
     @abstractmethod
+    def is_empty(self) -> bool:
+        """True when nothing is at or below this location. Quick, however much is there."""
+
+    @abstractmethod
     def delete(self, name: str) -> None:
         """Remove a file, if it is there."""
 

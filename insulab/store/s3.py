@@ -50,6 +50,10 @@ class S3Folder(Folder):
         page = self._page(Prefix=key, MaxKeys=1)
         return any(item["Key"] == key for item in page.get("Contents", ()))
 
+    def is_empty(self) -> bool:
+        below = self._page(Prefix=posixpath.join(self.prefix, ""), MaxKeys=1)
+        return not below.get("Contents") and not self.exists("")
+
     def delete(self, name: str) -> None:
         self._request("delete", name, lambda client, where: client.delete_object(**where))
 

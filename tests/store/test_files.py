@@ -32,6 +32,12 @@ def test_what_is_not_a_file_is_not_found(folder):
             folder.read(name)
 
 
+def test_a_location_is_empty_unless_it_is_a_file_or_holds_one(folder):
+    assert folder.is_empty()
+    folder.write("sub/a", b"")
+    assert [(folder / name).is_empty() for name in ("", "sub", "sub/a", "su")] == [0, 0, 0, 1]
+
+
 def test_listing_is_sorted_recursive_and_by_prefix(folder):
     for name in ("b", "a/z", "a/b/c", "ab"):
         folder.write(name, b"")

@@ -1,0 +1,31 @@
+"""The plots of the notebooks and the report.
+
+Each returns a matplotlib figure, or None when the run does not hold enough to draw it.
+"""
+
+from insulab.analysis.plots.evolve import ancestry, generations
+from insulab.analysis.plots.model import confusion, precision_recall, scores_by_run, training
+from insulab.analysis.plots.search import best_so_far, timeline
+from insulab.analysis.plots.sweep import (
+    importances,
+    learning_curves,
+    score_by_setting,
+    speed_by_setting,
+    surface,
+)
+
+__all__ = [
+    "ancestry",
+    "best_so_far",
+    "confusion",
+    "generations",
+    "importances",
+    "learning_curves",
+    "precision_recall",
+    "score_by_setting",
+    "scores_by_run",
+    "speed_by_setting",
+    "surface",
+    "timeline",
+    "training",
+]

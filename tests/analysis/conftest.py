@@ -1,0 +1,161 @@
+"""Runs with invented numbers, written as the pipeline writes them. The benchmark uses them too."""
+
+import io
+import json
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
+import pytest
+import yaml
+from PIL import Image
+
+from insulab.analysis.scores import classification_scores
+from insulab.store.files import open_folder
+from insulab.store.record import Record
+from insulab.store.tables import EPOCHS, EVALUATIONS, PREDICTIONS
+
+START = datetime(2027, 1, 1, tzinfo=UTC)
+SPACE = {
+    "model.k": {"low": 1.0, "high": 3.0, "log": False},
+    "model.alpha": {"low": 0.1, "high": 1.0, "log": False},
+    "model.beta": {"low": 0.01, "high": 1.0, "log": True},
+}
+
+
+@pytest.fixture
+def invented(tmp_path):
+    """Write a run, and give its folder."""
+    return lambda name="trial-run", **options: write_run(tmp_path / name, **options)
+
+
+def write_run(
+    path,
+    stages=("sweep", "evolve", "train"),
+    trials=24,
+    generations=6,
+    population=10,
+    classes=("normal", "breakage", "pollution", "thunderstroke"),
+    error=None,
+    seed=0,
+):
+    """With an `error`, every evaluation of the searches fails with it."""
+    folder, rng = open_folder(path), np.random.default_rng(seed)
+    study = {"name": path.name, "seed": seed, "sweep": {"trials": trials, "space": SPACE}}
+    folder.write("study.yaml", yaml.safe_dump(study | {"fingerprints": {"data": "d1"}}).encode())
+    splits = {"train": 120, "val": 40, "test": 40}
+    items = {split: dict.fromkeys(classes, 20) for split in splits}
+    facts = {"root": "scenes", "synthetic": True, "notes": ["Two photos were regrouped."]}
+    folder.write_json("data.json", facts | {"classes": classes, "photos": splits, "items": items})
+    with Record(folder) as record:
+        for stage in stages:
+            ids, extra = {"stage": stage, "stage_key": f"{stage}-1"}, {}
+            if stage == "sweep":
+                rows, epochs = _sweep(rng, trials)
+            elif stage == "evolve":
+                rows, epochs = list(_evolve(rng, generations, population)), []
+            else:
+                rows, epochs, extra = _train(rng, record, folder, classes)
+            if error:
+                rows, epochs = (
+                    [r | {"status": "failed", "value": None, "error": error} for r in rows],
+                    [],
+                )
+            record.add(EPOCHS, [ids | epoch for epoch in epochs])
+            record.add(EVALUATIONS, [ids | row | {"number": n} for n, row in enumerate(rows)])
+            ending = {"winner": _winner(rows), "default_value": rows[0]["value"]}
+            costs = {"budget": len(rows), "seconds": 30.0, "workers": 2}
+            folder.write_json(f"stages/{stage}.json", ids | costs | ending | extra)
+    return folder
+
+
+def _row(key, value, at, seconds, worker, **columns):
+    return {
+        "key": key,
+        "role": "search",
+        "status": "complete",
+        "metric": "balanced_accuracy",
+        "goal": "max",
+        "value": value,
+        "parameters": "{}",
+        "started": START + timedelta(seconds=at),
+        "seconds": seconds,
+        "worker": f"node-a/{worker}",
+    } | columns
+
+
+def _winner(rows):
+    if not (whole := [row for row in rows if row["status"] == "complete"]):
+        return None
+    best = (max if whole[0]["goal"] == "max" else min)(whole, key=lambda row: row["value"])
+    named = {name: best[name] for name in ("key", "metric", "goal", "value")}
+    return named | {"parameters": json.loads(best["parameters"])}
+
+
+def _curve(key, top, length, seconds):
+    return [
+        {"key": key, "epoch": e, "loss": 1 / e, "value": top * (1 - 0.2**e), "seconds": seconds}
+        for e in range(1, length + 1)
+    ]
+
+
+def _sweep(rng, trials):
+    """The score rises with k, and with little else."""
+    rows, epochs = [], []
+    for n in range(trials):
+        drawn = (rng.uniform(1, 3), rng.uniform(0.1, 1), 10 ** rng.uniform(-2, 0))
+        k, alpha, beta = drawn if n else (1.4, 0.8, 0.2)
+        pruned = n % 3 == 2
+        top = 0.7 + 0.08 * k + 0.02 * alpha + rng.normal(0, 0.005)
+        curve = _curve(f"t{n}", top, 1 if pruned else 3, 2 / k)
+        row = _row(f"t{n}", curve[-1]["value"], n // 2 * 6, len(curve) * 2 / k, n % 2)
+        row["parameters"] = json.dumps(dict(zip(SPACE, (k, alpha, beta), strict=True)))
+        row["metrics"] = {"accuracy": top}
+        row["status"], row["role"] = (
+            "pruned" if pruned else "complete",
+            "search" if n else "default",
+        )
+        rows.append(row)
+        epochs += curve
+    return rows, epochs
+
+
+def _evolve(rng, generations, population):
+    for g, role, n in np.ndindex(generations, 2, population):
+        bred = g and not role
+        yield _row(
+            f"g{g}-{role}-{n}",
+            0.9 - 0.2 * bool(bred) * g / generations + rng.normal(0, 0.03),
+            3600 + 4 * g + 2 * role,
+            3 / population,
+            n % 2,
+            role="random" if role else "search" if g or n else "default",
+            metric="loss",
+            goal="min",
+            generation=g,
+            parents=[f"g{g - 1}-0-{p}" for p in rng.integers(population, size=2)] if bred else [],
+            metrics={"diversity": 0.5 if role else 0.5 - 0.4 * g / generations},
+        )
+
+
+def _train(rng, record, folder, classes):
+    labels = np.arange(80) % len(classes)
+    photos = [f"{classes[label]}/{n}.jpg" for n, label in enumerate(labels)]
+    for split in ("val", "test"):
+        odds = np.exp(2.5 * np.eye(len(classes))[labels] + rng.normal(size=(80, len(classes))))
+        scores, predicted = odds / odds.sum(axis=1, keepdims=True), odds.argmax(axis=1)
+        rows = [
+            {"photo": photo, "item": 0, "label": classes[label], "predicted": classes[guess]}
+            | {"stage_key": "train-1", "split": split, "scores": dict(zip(classes, p, strict=True))}
+            for photo, label, guess, p in zip(photos, labels, predicted, scores, strict=True)
+        ]
+        record.add(PREDICTIONS, rows)
+    jpeg = io.BytesIO()
+    Image.new("RGB", (256, 64), "teal").save(jpeg, "JPEG")
+    folder.write("gallery/0.jpg", jpeg.getvalue())
+    shown = {"file": "0.jpg", "photo": photos[1], "item": 0, "score": 0.9}
+    folder.write_json(
+        "gallery/index.json", [shown | {"label": classes[1], "predicted": classes[0]}]
+    )
+    epochs = _curve("final", 0.93, 5, 3.0)
+    test = classification_scores(labels, predicted, classes, photos)
+    return [_row("final", epochs[-1]["value"], 7200, 15.0, 0)], epochs, {"epoch": 5, "test": test}

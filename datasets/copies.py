@@ -39,7 +39,7 @@ def signature_of(pixels: NDArray[np.generic]) -> bytes:
     peak = np.abs(detail).max()
     detail = detail * (127 / peak if peak > _FLAT * side else 0)
     colour = np.array(cv2.mean(np.ascontiguousarray(colours))[:3]) - 128
-    return np.rint(np.concatenate([detail.ravel(), colour])).astype(np.int8).tobytes()
+    return bytes(np.rint(np.concatenate([detail.ravel(), colour])).astype(np.int8))
 
 
 def copies_of(
@@ -92,7 +92,7 @@ def _matches(
     def hashes(rows: NDArray[np.float32]) -> NDArray[np.int32]:
         sides = (rows @ planes > 0).reshape(len(rows), _ROUNDS, bits)
         keys = sides.astype(np.float32) @ 2 ** np.arange(bits, dtype=np.float32)
-        return (keys + np.arange(_ROUNDS) * 2**bits).astype(np.int32)
+        return np.asarray(keys + np.arange(_ROUNDS) * 2**bits, np.int32)
 
     keys = np.concatenate([hashes(detail[i : i + _CHUNK]) for i in range(0, len(detail), _CHUNK)])
     # Each round sees a crowded bucket in another order.

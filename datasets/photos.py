@@ -52,6 +52,11 @@ def decode(content: bytes) -> Frame:
         raise ValueError(f"the photo is damaged ({error}). Copy it again, or remove it.") from None
 
 
+def decode_mask(content: bytes) -> NDArray[np.bool_]:
+    """A mask that a label file holds as a picture: all that is neither black nor transparent."""
+    return np.asarray(np.atleast_3d(decode(content).values).any(axis=2))
+
+
 def _values(image: Image.Image) -> Pixels | NDArray[np.float32]:
     if image.mode == "F" or image.mode.startswith("I"):
         return np.array(image, np.float32)

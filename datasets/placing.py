@@ -6,10 +6,17 @@ from typing import Literal
 import numpy as np
 
 from insulab.datasets.formats.draft import Draft, Shape
-from insulab.datasets.geometry import Bounds, bounds_of, clip_polygon, tightest_box, upright_box
+from insulab.datasets.geometry import (
+    Bounds,
+    bounds_of,
+    clip_polygon,
+    corners,
+    tightest_box,
+    upright_box,
+)
 from insulab.datasets.probing import Probe
-from insulab.datasets.problems import Problems
-from insulab.datasets.sample import Polygon, Region
+from insulab.datasets.problems import NO_AREA, Problems
+from insulab.datasets.sample import Polygon, Region, RotatedBox
 
 LabelFrame = Literal["shown", "stored"]
 
@@ -50,7 +57,7 @@ def place(draft: Draft, probe: Probe, frame: LabelFrame, problems: Problems) -> 
         if not shape.label.strip():
             problems.error(draft.file, "an object has no class. Name it.", draft.name)
         elif min(right - left, bottom - top, region.box.w, region.box.h) <= 0:
-            problems.warn(draft.file, "left out, as it has no area. Redraw or remove it.", detail)
+            problems.warn(draft.file, NO_AREA, detail)
         elif inside := crop(region, (0, 0, width, height)):
             regions.append(inside)
             if _size(inside.bounds) < _size(region.bounds) / 2:
@@ -91,14 +98,22 @@ def _region(shape: Shape, move: Callable[[Polygon], Polygon]) -> Region:
         bounds = bounds_of(upright)
         if outline:
             whole = bounds_of(np.concatenate([upright, *outline]))
-            slack = max(1.0, _SLACK * max(bounds[2] - bounds[0], bounds[3] - bounds[1]))
-            if max(abs(a - b) for a, b in zip(whole, bounds, strict=True)) > slack:
+            slack = np.tile(_SLACK * np.ptp(upright, axis=0), 2)
+            if (np.abs(np.subtract(whole, bounds)) > slack + 0.5).any():
                 bounds = whole
     else:
         bounds = (0, 0, 0, 0) if around is None else bounds_of(around)
     fitted = around if rotated is None else rotated
     box = upright_box(bounds) if fitted is None else tightest_box(fitted)
+    if rotated is not None and not outline and not _is_rectangle(rotated, box):
+        outline = _with_area([rotated])
     return Region(shape.label, bounds, box, outline, shape.crowd)
+
+
+def _is_rectangle(quad: Polygon, box: RotatedBox) -> bool:
+    """Whether the box says all that the corners do, give or take their rounding to pixels."""
+    gaps = np.linalg.norm(corners(box)[:, None] - quad, axis=2).min(axis=1)
+    return bool(gaps.max() <= 1.5)
 
 
 def _with_area(polygons: Iterable[Polygon]) -> tuple[Polygon, ...]:

@@ -78,14 +78,21 @@ def _probe_batch(root: str, batch: list[Source]) -> list[Outcome]:
         return _OUTCOMES.validate_json(bytes(cached(f"probes/{key}", make)))
     except InputError:
         # A file that we may not read can be mended without changing, so this is not remembered.
-        return [_probe(folder, source, InputError) for source in batch]
+        return [_probe_or_excuse(folder, source) for source in batch]
 
 
-def _probe(folder: Folder, source: Source, *tolerated: type[InputError]) -> Outcome:
+def _probe_or_excuse(folder: Folder, source: Source) -> Outcome:
+    try:
+        return _probe(folder, source)
+    except InputError as error:
+        return str(error)
+
+
+def _probe(folder: Folder, source: Source) -> Outcome:
     try:
         content = read_source(folder, source)
         values, orientation = decode(content)
-    except (ValueError, *tolerated) as error:
+    except ValueError as error:
         return str(error)
     readings = None
     if values.ndim == 2:

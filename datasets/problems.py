@@ -9,15 +9,14 @@ from pydantic import ValidationError
 
 from insulab.errors import InputError
 
+NO_AREA = "left out, as it has no area. Redraw or remove it."
+
 
 class Problem(NamedTuple):
     file: str
     cause: str  # with the remedy; the same words for every file that has this problem
     fatal: bool  # it would spoil a search
     detail: str = ""  # what is particular to this file
-
-    def __str__(self) -> str:
-        return f"{self.place}: {self.cause}"
 
     @property
     def place(self) -> str:

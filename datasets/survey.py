@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from insulab.datasets import limits
 from insulab.datasets.classes import spellings
+from insulab.datasets.formats import names
 from insulab.datasets.formats.draft import Draft
 from insulab.datasets.formats.listing import Listing
 from insulab.datasets.formats.recognise import READERS, recognise
@@ -34,8 +35,10 @@ def survey(settings: DataSettings) -> Survey:
     problems = listing.problems
     format_name, files = recognise(listing, settings.format)
     drafts = _once_each(READERS[format_name].read(listing, files), problems)
-    troubled = {problem.file for problem in problems if problem.fatal}
+    # A photo whose label file is broken is not unlabelled as well.
+    troubled = {names.stem(problem.file) for problem in problems if problem.fatal}
     bare = [listing.draft(name, name) for name in listing.photos if name not in listing.claimed]
+    bare = [draft for draft in bare if names.stem(draft.name) not in troubled]
     if not drafts and not bare and not troubled:
         raise InputError(
             f"{listing.folder} holds no photos (JPEG, PNG, TIFF, WebP or BMP). "

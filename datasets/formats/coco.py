@@ -5,13 +5,15 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from pycocotools import mask as rle
-from pydantic import BaseModel, ConfigDict, PositiveInt
+from pydantic import PositiveInt
 
 from insulab.datasets import limits
 from insulab.datasets.formats import names
-from insulab.datasets.formats.draft import Draft, Shape, points
-from insulab.datasets.formats.listing import Listing, parse_json
+from insulab.datasets.formats.draft import Draft, Record, Shape, points
+from insulab.datasets.formats.listing import Listing
+from insulab.datasets.formats.parsing import parse_json
 from insulab.datasets.geometry import corners, trace
 from insulab.datasets.sample import Polygon, RotatedBox
 
@@ -19,37 +21,33 @@ _USUAL_NAME = re.compile(r"(.*/)?(instances_[^/]*|[^/]*\.coco)\.json", re.IGNORE
 _KEYS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[|"(category_id|file_name)"\s*:')
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True)  # ids come as 7 and as "7"
-
-
-class _Category(_Record):
+class _Category(Record):
     id: str
     name: str
 
 
-class _File(_Record):
+class _File(Record):
     images: list[Any]
     annotations: list[Any] | None = None
     categories: list[_Category]
     info: Any = None
 
 
-class _Image(_Record):
+class _Image(Record):
     id: str
     file_name: str
     width: float | None = None
     height: float | None = None
     group: str | None = None
-    label: str | None = None
+    photo_class: str | None = None
 
 
-class _Rle(_Record):
+class _Rle(Record):
     size: tuple[PositiveInt, PositiveInt]
     counts: list[int] | str
 
 
-class _Annotation(_Record):
+class _Annotation(Record):
     image_id: str
     category_id: str
     bbox: list[float] | None = None
@@ -96,8 +94,8 @@ def _drafts(listing: Listing, file: str, content: _File) -> Iterator[Draft]:
             with listing.problems.catch(file, image.file_name):
                 draft = listing.draft(listing.photo_at(image.file_name, file, split), file)
                 draft.split, draft.group = split or draft.split, image.group
-                draft.label = image.label
-                draft.size = (image.width, image.height) if image.width and image.height else None
+                draft.label = image.photo_class
+                draft.state_size(image.width, image.height)
                 drafts[image.id] = draft
     if content.annotations is None:  # a list of photos whose labels are withheld
         listing.claimed -= {draft.name for draft in drafts.values() if draft}
@@ -125,9 +123,11 @@ def _shape(annotation: _Annotation, label: str) -> Shape:
         turn = isinstance(annotation.attributes, dict) and annotation.attributes.get("rotation")
         if turn and isinstance(turn, int | float):
             upright, rotated = None, points(corners(RotatedBox(x + w / 2, y + h / 2, w, h, -turn)))
+    outline = _outline(annotation.segmentation)
     if annotation.rotated_box:
         rotated = points(corners(annotation.rotated_box))
-    outline = _outline(annotation.segmentation)
+        # `data convert` repeats the corners as a segmentation, for other tools.
+        outline = tuple(p for p in outline if len(p) != 4 or not np.allclose(p, rotated, atol=0.1))
     if upright is None and rotated is None and not outline:
         raise ValueError("it has neither a bbox nor a segmentation. Add one, or remove it.")
     return Shape(label, upright, rotated, outline, bool(annotation.iscrowd))

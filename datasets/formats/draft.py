@@ -4,10 +4,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict
 
 from insulab.datasets.sample import Polygon, Source, Split
 
 _FAR = 1e7  # pixels; no photo reaches this far
+
+
+class Record(BaseModel):
+    """A part of a label file. Keys that we do not use are passed over."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)  # 7 or "7" as an id
 
 
 def points(values: ArrayLike) -> Polygon:
@@ -43,3 +50,7 @@ class Draft:
     label: str | None = None
     split: Split | None = None
     group: str | None = None
+
+    def state_size(self, width: float | None, height: float | None) -> None:
+        """Tools write 0 for a size that they do not know."""
+        self.size = (width, height) if width and height and min(width, height) > 0 else None

@@ -5,13 +5,11 @@ gives. So no label file can make us read outside its data set.
 """
 
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import Any
-
-from pydantic_core import from_json
 
 from insulab.datasets import limits
 from insulab.datasets.formats import names
@@ -100,10 +98,21 @@ class Listing:
                 glimpses[name] = content[:2048] + content[2048:][-2048:]
         return glimpses
 
-    def with_siblings(self, files: Sequence[str], suffix: str) -> list[str]:
-        """Every file with this suffix in the folders of `files`."""
-        folders = {posixpath.dirname(name) for name in files}
-        return [name for name in self.ending(suffix) if posixpath.dirname(name) in folders]
+    def files_like(self, suffix: str, marks: re.Pattern[bytes]) -> list[str]:
+        """The files with this suffix in the folders where a glimpse shows a format's marks.
+
+        With them come the other files that are named after a photo and show nothing else, such as
+        a folder of empty ones.
+        """
+        seen = {name: text for name, text in self.glimpses.items() if name.lower().endswith(suffix)}
+        folders = {posixpath.dirname(name) for name, text in seen.items() if marks.search(text)}
+        others = {posixpath.dirname(name) for name, text in seen.items() if text.strip()} - folders
+        return [
+            name
+            for name in (self.ending(suffix) if folders else ())
+            if posixpath.dirname(name) in folders
+            or (posixpath.dirname(name) not in others and self.has_photo(name))
+        ]
 
     def has_photo(self, file: str) -> bool:
         return names.stem(file) in self._by_stem
@@ -162,20 +171,3 @@ def _best(photos: list[str], stated: str, file: str, split: Split | None) -> str
     if fit(first) == fit(second):
         raise ValueError(f"its photo could be {second} or {first}. Rename or remove one.")
     return first
-
-
-def parse_json(content: bytes) -> Any:
-    text = content.decode("utf-8-sig")
-    try:
-        return from_json(text)
-    except ValueError as error:
-        if "recursion" in str(error):
-            raise ValueError(f"nested deeper than {limits.NESTING} levels. Replace it.") from None
-        raise ValueError(f"not valid JSON ({error}). Export it again.") from None
-
-
-def split_lines(content: bytes) -> Iterator[tuple[str, str]]:
-    """The lines that hold something, each after the words that name it in a message."""
-    for number, line in enumerate(content.decode("utf-8-sig").splitlines(), start=1):
-        if line.strip():
-            yield f"line {number}", line.strip()

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-from insulab.datasets.formats import coco, folders
+from insulab.datasets.formats import coco, dota, folders, labelme, parquet, supervisely, voc, yolo
 from insulab.datasets.formats.draft import Draft
 from insulab.datasets.formats.listing import Listing
 from insulab.datasets.settings import FormatName
@@ -18,6 +18,12 @@ class Reader(Protocol):
 
 READERS: dict[FormatName, Reader] = {
     "coco": coco,
+    "labelme": labelme,
+    "voc": voc,
+    "yolo": yolo,
+    "dota": dota,
+    "supervisely": supervisely,
+    "parquet": parquet,
     "class-folders": folders,
 }
 

@@ -10,6 +10,7 @@ from optuna.distributions import (
     BaseDistribution,
     CategoricalDistribution,
     FloatDistribution,
+    IntDistribution,
 )
 from optuna.trial import TrialState
 
@@ -42,7 +43,11 @@ def to_optuna(run: Run, trials: pd.DataFrame) -> optuna.Study:
         trial = optuna.trial.create_trial(
             state=_STATES[row["status"]],
             value=row["value"] if row["status"] == "complete" else None,
-            params={key: row[key] for key in distributions},
+            # The table holds whole numbers as floats, since other stages leave gaps in the column.
+            params={
+                key: int(row[key]) if isinstance(kind, IntDistribution) else row[key]
+                for key, kind in distributions.items()
+            },
             distributions=distributions,
             intermediate_values=curves.get(row["key"]),
             user_attrs={"key": row["key"], "role": row["role"]},
@@ -59,7 +64,10 @@ def _distribution(values: pd.Series, span: Range | None) -> BaseDistribution:
         return CategoricalDistribution(values.unique().tolist())
     # The first trial has the default settings, which may lie outside the range.
     low, high = min(span.low, values.min()), max(span.high, values.max())
-    return FloatDistribution(low, high, log=bool(span.log and low > 0))
+    log = bool(span.log and low > 0)
+    if span.whole:
+        return IntDistribution(int(low), int(high), log)
+    return FloatDistribution(low, high, log)
 
 
 def _empty_study(name: str, maximise: bool) -> optuna.Study:

@@ -30,14 +30,14 @@ def classification_scores(
         for c, name in enumerate(classes)
     }
 
-    # Each score is a mean of hit rates over strata: the classes, or one that holds every string.
-    together = np.zeros_like(truth)
+    # Each score is a weighted share of hits. Balanced accuracy gives each class the same weight.
+    alike = np.ones(len(truth))
     kinds = {
-        "accuracy": (truth == guess, together),
-        "balanced_accuracy": (truth == guess, np.unique(truth, return_inverse=True)[1]),
-        "abnormal_accuracy": ((truth == 0) == (guess == 0), together),
+        "accuracy": (truth == guess, alike),
+        "balanced_accuracy": (truth == guess, counts.max() / counts[truth]),
+        "abnormal_accuracy": ((truth == 0) == (guess == 0), alike),
     }
-    scores = {name: _score(hit, stratum, group) for name, (hit, stratum) in kinds.items()}
+    scores = {name: _score(hit, weight, group) for name, (hit, weight) in kinds.items()}
     return {
         "count": len(truth),
         **{name: value for name, (value, _) in scores.items()},
@@ -49,28 +49,24 @@ def classification_scores(
 
 
 def _score(
-    hit: NDArray[np.bool_], stratum: NDArray[np.int64], group: NDArray[np.int64]
+    hit: NDArray[np.bool_], weight: Floats, group: NDArray[np.int64]
 ) -> tuple[float, list[float]]:
-    """The mean hit rate of the strata, and its interval by a Bayesian bootstrap over groups.
+    """The weighted share of hits, and its interval by a Bayesian bootstrap over groups.
 
-    Strings of one group fail together, so they share one random weight. A plain bootstrap would
-    call five hits out of five certain. So one unseen group joins in: all wrong for the lower end,
-    all right for the upper. For lone strings in one stratum, that is the Clopper-Pearson interval.
+    Strings of one group fail together, so they are drawn together. A plain bootstrap would call
+    five hits out of five certain. So one unseen group, as heavy as the heaviest, joins in: all
+    wrong for the lower end, all right for the upper. For lone strings of equal weight, that is
+    the Clopper-Pearson interval.
     """
-    shape = (group.max() + 1, stratum.max() + 1)
-    hits, totals = np.zeros(shape), np.zeros(shape)
-    np.add.at(hits, (group, stratum), hit)
-    np.add.at(totals, (group, stratum), 1)
-    value = float(np.mean(hits.sum(axis=0) / totals.sum(axis=0)))
+    hits, totals = np.bincount(group, hit * weight), np.bincount(group, weight)
+    value = float(hits.sum() / totals.sum())
 
     rng = np.random.default_rng(0)
-    drawn_hits, drawn_totals = np.hsplit(_reweighted_sums(rng, np.hstack([hits, totals])), 2)
-    # The unseen group is as large as the one that a typical string is in.
-    size = (totals**2).sum(axis=0) / totals.sum(axis=0)
-    unseen = rng.exponential(size=(_DRAWS, 1)) * size
-    low = np.quantile((drawn_hits / (drawn_totals + unseen)).mean(axis=1), 0.025)
-    high = np.quantile(((drawn_hits + unseen) / (drawn_totals + unseen)).mean(axis=1), 0.975)
-    return value, [min(float(low), value), max(float(high), value)]
+    drawn_hits, drawn_totals = _reweighted_sums(rng, np.column_stack([hits, totals])).T
+    unseen = rng.exponential(totals.max(), _DRAWS)
+    low = np.quantile(drawn_hits / (drawn_totals + unseen), 0.025)
+    high = np.quantile((drawn_hits + unseen) / (drawn_totals + unseen), 0.975)
+    return value, [float(low), float(high)]
 
 
 def _reweighted_sums(rng: np.random.Generator, rows: Floats) -> Floats:

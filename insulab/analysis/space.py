@@ -13,6 +13,7 @@ class Range:
     low: float
     high: float
     log: bool
+    whole: bool  # only whole numbers
 
     def position(self, values: ArrayLike) -> NDArray[np.float64]:
         """0 at the low end and 1 at the high end, on the scale that the sweep drew from."""
@@ -34,7 +35,12 @@ def space(study: Mapping[str, Any]) -> dict[str, Any]:
 def ranges(study: Mapping[str, Any]) -> dict[str, Range]:
     """The swept settings that vary between two numbers."""
     return {
-        key: Range(entry["low"], entry["high"], bool(entry.get("log")))
+        key: Range(entry["low"], entry["high"], bool(entry.get("log")), _is_whole(study, key))
         for key, entry in space(study).items()
-        if "low" in entry and entry["low"] < entry["high"]
+        if entry.get("low") is not None
     }
+
+
+def _is_whole(study: Mapping[str, Any], key: str) -> bool:
+    section, name = key.split(".")
+    return isinstance(study.get(section, {}).get(name), int)

@@ -57,7 +57,10 @@ def write_run(
                 rows, epochs, extra = _train(rng, record, folder, classes)
             if error:
                 rows, epochs = (
-                    [r | {"status": "failed", "value": None, "error": error} for r in rows],
+                    [
+                        r | {"status": "failed", "value": None, "metric": None, "error": error}
+                        for r in rows
+                    ],
                     [],
                 )
             record.add(EPOCHS, [ids | epoch for epoch in epochs])

@@ -67,3 +67,17 @@ def test_the_timeline_joins_batches_and_cuts_out_pauses(run):
     bars = axes.collections[1].get_paths()
     assert [np.ptp(bar.vertices[:, 0]) for bar in bars] == pytest.approx([1.5] * 24)
     assert axes.dataLim.x1 < 120  # the stages began an hour apart
+
+
+def test_choices_and_whole_numbers_can_be_swept(run):
+    run.study["train"] = {"batch_size": 16}
+    run.study["sweep"]["space"] |= {
+        "train.optimizer": {"low": None, "high": None, "log": False, "choices": ["adamw", "sgd"]},
+        "train.batch_size": {"low": 8.0, "high": 64.0, "log": True, "choices": None},
+    }
+    numbers = run.rows("sweep")["number"]
+    run.evaluations["train.optimizer"] = numbers.map(lambda n: ["adamw", "sgd"][n % 2])
+    run.evaluations["train.batch_size"] = numbers + 4
+    assert b">sgd<" in plots.score_by_setting(run).svg()
+    assert len(plots.importances(run).axes[0].patches) == 5
+    assert repr(run.to_optuna().trials[0].params["train.batch_size"]) == "4"

@@ -49,13 +49,16 @@ def test_copies_within_a_group_add_no_certainty():
         assert copied["intervals"][name] == pytest.approx(interval)
 
 
-def test_the_balanced_interval_covers_the_truth_with_a_rare_class():
+@pytest.mark.parametrize(
+    ("counts", "recalls"), [([60, 4], [0.95, 0.7]), ([3, 3, 3, 3], [0.8, 0.8, 0.8, 0.8])]
+)
+def test_the_balanced_interval_covers_the_truth_with_rare_classes(counts, recalls):
     rng = np.random.default_rng(1)
-    labels, recalls = np.repeat([0, 1], [60, 4]), np.array([0.95, 0.7])
+    labels, recalls = np.repeat(range(len(counts)), counts), np.array(recalls)
     covered = 0
     for _ in range(100):
-        predicted = np.where(rng.random(64) < recalls[labels], labels, 1 - labels)
-        scores = classification_scores(labels, predicted, CLASSES, lone(64))
+        predicted = np.where(rng.random(len(labels)) < recalls[labels], labels, labels ^ 1)
+        scores = classification_scores(labels, predicted, CLASSES, lone(len(labels)))
         low, high = scores["intervals"]["balanced_accuracy"]
         covered += low <= recalls.mean() <= high
     assert covered >= 95

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from insulab.analysis.pages import render
+from insulab.analysis.summary import measure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart. Shapes differ as well.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = COLOURS = (
@@ -80,6 +81,11 @@ def plain(text: str) -> str:
     if len(text) > _LONGEST_LABEL:
         text = f"{text[: _LONGEST_LABEL // 2]}…{text[1 - _LONGEST_LABEL // 2 :]}"
     return text.replace("$", r"\$")
+
+
+def value_label(evaluations: pd.DataFrame) -> str:
+    """What their `value` measures. A trial that failed at once does not say."""
+    return measure(next(iter(evaluations["metric"].dropna()), "score"))
 
 
 def whole_ticks(axis: Axis) -> None:

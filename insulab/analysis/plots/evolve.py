@@ -12,10 +12,10 @@ from insulab.analysis.plots.canvas import (
     Plot,
     dots,
     mark_leaders,
+    value_label,
     whole_ticks,
 )
 from insulab.analysis.run import Run
-from insulab.analysis.summary import measure
 
 _DIVERSITY = "metrics.diversity"
 
@@ -40,7 +40,7 @@ def generations(run: Run) -> Plot | None:
     fitness.fill_between(low.index, low, high, color=BLUE, alpha=0.2, lw=0, label="middle half")
     fitness.plot(median, "--", color=BLUE, label="median", marker=marker)
     fitness.plot(values.min().cummin(), color=RED, label="best so far", marker=marker)
-    fitness.set_ylabel(measure(rows["metric"].iloc[0]))
+    fitness.set_ylabel(value_label(rows))
     if _DIVERSITY in rows:
         diversity.plot(by_generation[_DIVERSITY].mean(), color=GREEN, marker=marker)
     diversity.set(ylabel="share of differing bits", ylim=(0, 0.55))
@@ -85,7 +85,7 @@ def ancestry(run: Run) -> Plot | None:
     axes.add_collection(lines)
     dots(axes, kin["generation"], kin["value"], "ancestors")
     mark_leaders(axes, rows, "generation", "value", run.winner.get("evolve", {}).get("key"))
-    axes.set(xlabel="generation", ylabel=measure(rows["metric"].iloc[0]))
+    axes.set(xlabel="generation", ylabel=value_label(rows))
     whole_ticks(axes.xaxis)
     plot.key()
     return plot

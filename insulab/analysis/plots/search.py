@@ -17,10 +17,10 @@ from insulab.analysis.plots.canvas import (
     Plot,
     dots,
     plain,
+    value_label,
     whole_ticks,
 )
 from insulab.analysis.run import STAGES, Run
-from insulab.analysis.summary import measure
 
 _LONGEST_PAUSE = 120.0  # seconds
 _NAMED_WORKERS = 16
@@ -59,7 +59,7 @@ def best_so_far(run: Run, stage: str = "sweep") -> Plot | None:
     for axes in plot.axes:
         for value in complete(rows[rows["role"] == "default"])["value"]:
             axes.axhline(value, color=BLACK, linestyle=":", label="default")
-    by_count.set(xlabel="evaluations", ylabel=measure(rows["metric"].iloc[0]))
+    by_count.set(xlabel="evaluations", ylabel=value_label(rows))
     by_cost.set(xlabel="cost (worker-seconds)")
     whole_ticks(by_count.xaxis)
     plot.key()

@@ -21,11 +21,12 @@ from insulab.analysis.plots.canvas import (
     mark_leaders,
     plain,
     trial_dots,
+    value_label,
     whole_ticks,
 )
 from insulab.analysis.run import Run
 from insulab.analysis.space import Range, ranges, space
-from insulab.analysis.summary import measure
+from insulab.analysis.summary import number
 
 _FEWEST_FOR_A_TREND = 10  # complete trials
 _MOST_FOR_IMPORTANCES = 2000
@@ -45,7 +46,7 @@ def score_by_setting(run: Run) -> Plot | None:
         "epochs, so their scores do not compare with the others.",
         run.synthetic,
     )
-    return _by_setting(plot, run, trials, "value", measure(trials["metric"].iloc[0]))
+    return _by_setting(plot, run, trials, "value", value_label(trials))
 
 
 def speed_by_setting(run: Run) -> Plot | None:
@@ -75,7 +76,7 @@ def _by_setting(plot: Plot, run: Run, trials: pd.DataFrame, y: str, label: str) 
             for edge in (span.low, span.high):
                 axes.axvline(edge, color=GREY, linestyle="--", linewidth=0.8)
         else:
-            named = trials.assign(**{key: trials[key].map(str).map(plain)})
+            named = trials.assign(**{key: trials[key].map(number).map(plain)})
             trial_dots(axes, named, key, y, _winner(run))
             axes.margins(x=0.25)
         axes.set_xlabel(key)
@@ -103,17 +104,18 @@ def surface(run: Run, x: str = "model.alpha", y: str = "model.beta") -> Plot | N
     colours = {"cmap": "viridis", "vmin": whole["value"].min(), "vmax": whole["value"].max()}
     if len(whole) >= _FEWEST_FOR_A_TREND:
         edges = [spans[x].edges(_CELLS), spans[y].edges(_CELLS)]
+        reach = 0.4 * _CELLS / len(whole) ** 0.25  # fewer trials need more smoothing
         total, weight = (
-            gaussian_filter(np.histogram2d(whole[x], whole[y], edges, weights=w)[0], _CELLS / 12)
+            gaussian_filter(np.histogram2d(whole[x], whole[y], edges, weights=w)[0], reach)
             for w in (whole["value"], None)
         )
-        mean = total / np.ma.masked_less(weight, 0.002)
+        mean = total / np.ma.masked_less(weight, 0.05 * weight.mean())
         axes.pcolormesh(*edges, mean.T, rasterized=True, **colours)
     pruned, shown = trials[trials["status"] == "pruned"].head(MANY), whole.head(MANY)
-    dots(axes, pruned[x], pruned[y], "pruned early", marker="x", color=GREY)
+    dots(axes, pruned[x], pruned[y], "pruned early", marker="x", color=BLACK)
     marks = axes.scatter(shown[x], shown[y], 60, shown["value"], edgecolors="white", **colours)
     mark_leaders(axes, trials, x, y, _winner(run))
-    plot.colorbar(marks, label=measure(trials["metric"].iloc[0]))
+    plot.colorbar(marks, label=value_label(trials))
     _scale(axes, "x", spans[x])
     _scale(axes, "y", spans[y])
     axes.set(xlabel=x, ylabel=y)
@@ -173,7 +175,7 @@ def learning_curves(run: Run) -> Plot | None:
         axes.add_collection(LineCollection(lines, colors=colour, linestyles=line, linewidths=width))
         last, size = curves.tail(1), 14 if end == "*" else 6
         dots(axes, last["epoch"], last["value"], label, marker=end, color=colour, markersize=size)
-    axes.set(xlabel="epoch", ylabel=measure(trials["metric"].iloc[0]))
+    axes.set(xlabel="epoch", ylabel=value_label(trials))
     whole_ticks(axes.xaxis)
     plot.key()
     return plot

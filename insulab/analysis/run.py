@@ -142,7 +142,12 @@ class Run:
     def _frame(self, table: Table) -> pd.DataFrame:
         current = pa.array([stage["stage_key"] for stage in self.stages.values()], pa.string())
         rows = read_table(self.folder, table)
-        return to_frame(rows.filter(pc.is_in(rows["stage_key"], current)))
+        wanted = pc.field("stage_key").isin(current)
+        if table is not EPOCHS and (train := self.stages.get("train")):
+            # Training on keeps the stage's key and its epochs, but replaces the model.
+            final = pc.field("key") == (train["winner"] or {}).get("key", "")
+            wanted &= (pc.field("stage_key") != train["stage_key"]) | final
+        return to_frame(rows.filter(wanted))
 
 
 class Runs:

@@ -18,7 +18,7 @@ _UNITS = {"sweep": "trial", "evolve": "chromosome"}
 _NO_SCORE = {
     "running": "It is still running, and has no test score yet.",
     "stopped": "It stopped before there was a test score. Run the same command to resume.",
-    "searched": "No model is trained yet, so there is no test score. `insulab train` makes one.",
+    "searched": "No model is trained yet, so there is no test score. Run the train stage next.",
     "finished": "The model has no test score.",
 }
 

@@ -56,13 +56,8 @@ def write_run(
             else:
                 rows, epochs, extra = _train(rng, record, folder, classes)
             if error:
-                rows, epochs = (
-                    [
-                        r | {"status": "failed", "value": None, "metric": None, "error": error}
-                        for r in rows
-                    ],
-                    [],
-                )
+                failure = {"status": "failed", "value": None, "metric": None, "error": error}
+                rows, epochs = [row | failure for row in rows], []
             record.add(EPOCHS, [ids | epoch for epoch in epochs])
             record.add(EVALUATIONS, [ids | row | {"number": n} for n, row in enumerate(rows)])
             ending = {"winner": _winner(rows), "default_value": rows[0]["value"]}
@@ -148,6 +143,7 @@ def _train(rng, record, folder, classes):
         scores, predicted = odds / odds.sum(axis=1, keepdims=True), odds.argmax(axis=1)
         rows = [
             {"photo": photo, "item": 0, "label": classes[label], "predicted": classes[guess]}
+            | {"key": "final"}
             | {"stage_key": "train-1", "split": split, "scores": dict(zip(classes, p, strict=True))}
             for photo, label, guess, p in zip(photos, labels, predicted, scores, strict=True)
         ]

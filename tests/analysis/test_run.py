@@ -9,7 +9,7 @@ from insulab.analysis.run import open_run, open_runs
 from insulab.errors import InputError
 from insulab.store.lease import Lease
 from insulab.store.record import Record
-from insulab.store.tables import EVALUATIONS
+from insulab.store.tables import EVALUATIONS, PREDICTIONS
 
 
 def change_stage(folder, name, **changes):
@@ -49,6 +49,18 @@ def test_superseded_rows_are_left_out(invented):
     assert set(run.evaluations["stage"]) == set(run.epochs["stage"]) == {"sweep"}
     assert run.predictions.empty
     assert (run.test, run.state, list(run.winner)) == (None, "stopped", ["sweep"])
+
+
+def test_training_on_replaces_the_earlier_model(invented):
+    folder = invented(stages=["train"])
+    with Record(folder) as record:
+        for table in (PREDICTIONS, EVALUATIONS):
+            record.add(table, [row | {"key": "longer"} for row in record.rows(table)])
+    change_stage(folder, "train", winner=open_run(folder).winner["train"] | {"key": "longer"})
+    run = open_run(folder)
+    assert run.predictions["key"].tolist() == ["longer"] * 160
+    assert run.evaluations["key"].tolist() == ["longer"]
+    assert len(run.epochs) == 5
 
 
 def test_a_pruned_trial_never_leads(invented):

@@ -89,7 +89,7 @@ def value_label(evaluations: pd.DataFrame) -> str:
 
 
 def whole_ticks(axis: Axis) -> None:
-    axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1))
 
 
 def dots(axes: Axes, x: pd.Series, y: pd.Series, label: str, **style: Any) -> None:

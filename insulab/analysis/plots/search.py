@@ -76,7 +76,8 @@ def _outcomes(axes: Axes, rows: pd.DataFrame, x: pd.Series, colour: str) -> None
 
 def timeline(run: Run) -> Plot | None:
     """When each worker was busy."""
-    rows = run.evaluations.dropna(subset=["started", "seconds", "worker"])
+    rows = run.evaluations.dropna(subset=["started", "seconds"])
+    rows["worker"] = rows["worker"].mask(rows["stage"] == "train", "training crew").fillna("lost")
     if rows.empty:
         return None
     # Chromosomes of one batch share a start, and each has its share of the time.

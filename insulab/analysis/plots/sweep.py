@@ -14,7 +14,6 @@ from insulab.analysis.plots.canvas import (
     BLACK,
     BLUE,
     GREY,
-    MANY,
     RED,
     Plot,
     dots,
@@ -31,6 +30,7 @@ from insulab.analysis.summary import number
 _FEWEST_FOR_A_TREND = 10  # complete trials
 _MOST_FOR_IMPORTANCES = 2000
 _MOST_CURVES = 200
+_MOST_DOTS = 100
 _CELLS = 40
 
 
@@ -96,7 +96,9 @@ def surface(run: Run, x: str = "model.alpha", y: str = "model.beta") -> Plot | N
         f"Score over {x} and {y}",
         f"Dots are complete trials, coloured by score. From {_FEWEST_FOR_A_TREND} of them on, the "
         "shading is a local mean, left blank far from any trial. The other settings vary too, so "
-        "trust broad regions and not single dots.",
+        "trust broad regions and not single dots."
+        + f" Only the first {_MOST_DOTS} dots are drawn."
+        * (len(whole) > _MOST_DOTS),
         run.synthetic,
         height=4.6,
     )
@@ -111,7 +113,7 @@ def surface(run: Run, x: str = "model.alpha", y: str = "model.beta") -> Plot | N
         )
         mean = total / np.ma.masked_less(weight, 0.05 * weight.mean())
         axes.pcolormesh(*edges, mean.T, rasterized=True, **colours)
-    pruned, shown = trials[trials["status"] == "pruned"].head(MANY), whole.head(MANY)
+    pruned, shown = trials[trials["status"] == "pruned"].head(_MOST_DOTS), whole.head(_MOST_DOTS)
     dots(axes, pruned[x], pruned[y], "pruned early", marker="x", color=BLACK)
     marks = axes.scatter(shown[x], shown[y], 60, shown["value"], edgecolors="white", **colours)
     mark_leaders(axes, trials, x, y, _winner(run))

@@ -137,10 +137,7 @@ class Lease:
             latest = _watch(self._run, other, TAKEOVER_SECONDS)
             if latest is None or latest == other or latest.token != other.token:
                 return latest == other
-        raise InputError(
-            f"{self._run} is in use by {other.holder(True)}. Wait for it, end it with "
-            f"`insulab stop {self._run}`, or give this run another name."
-        )
+        raise in_use(self._run, str(other.holder(True)))
 
     def _keep(self) -> None:
         told = False
@@ -201,6 +198,13 @@ def request_stop(run: Folder) -> bool:
     if claim is not None:
         run.write(_STOP, claim.token.encode())
     return claim is not None
+
+
+def in_use(run: Folder, user: str) -> InputError:
+    return InputError(
+        f"{run} is in use by {user}. Wait for it, end it with `insulab stop {run}`, "
+        "or give this run another name."
+    )
 
 
 def _watch(run: Folder, claim: _Claim, seconds: float) -> _Claim | None:

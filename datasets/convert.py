@@ -5,12 +5,12 @@ import posixpath
 from collections.abc import Iterator
 from typing import Literal
 
-from PIL import ExifTags, Image
+from PIL import Image
 
 from insulab.datasets import writers
 from insulab.datasets.formats import names
 from insulab.datasets.groups import by_group
-from insulab.datasets.photos import decode, read_bytes
+from insulab.datasets.photos import decode, orientation_of, read_bytes
 from insulab.datasets.sample import Dataset, Photo
 from insulab.errors import InputError
 from insulab.progress import bar
@@ -67,7 +67,7 @@ def _path(photo: Photo, target: Target) -> str:
 def _upright(content: bytes, name: str) -> tuple[bytes, str]:
     """The photo's own bytes, unless EXIF turns it: many trainers ignore that tag."""
     with Image.open(io.BytesIO(content)) as image:
-        if image.getexif().get(ExifTags.Base.Orientation) not in range(2, 9):
+        if orientation_of(image) == 1:
             kind = ".jpg" if image.format in ("JPEG", "MPO") else f".{image.format}".lower()
             suffix = posixpath.splitext(name)[1]
             return content, suffix if suffix.lower() in names.PHOTO_SUFFIXES else kind

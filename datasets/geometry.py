@@ -48,10 +48,6 @@ def upright_box(bounds: Bounds) -> RotatedBox:
     return RotatedBox((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
 
 
-def holds(box: RotatedBox, x: float, y: float) -> bool:
-    return cv2.pointPolygonTest(corners(box), (x, y), measureDist=False) >= 0
-
-
 def area(polygon: Polygon) -> float:
     return cv2.contourArea(polygon) if len(polygon) >= 3 else 0.0
 

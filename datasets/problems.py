@@ -41,7 +41,7 @@ class Problems(list[Problem]):
             self.error(file, f"{key}: {first['msg']}. Correct it, or export it again.", detail)
         except UnicodeDecodeError:
             self.error(file, "not UTF-8 text. Save it as UTF-8.", detail)
-        except (ValueError, InputError) as error:
+        except (ValueError, InputError, FileNotFoundError) as error:
             self.error(file, str(error), detail)
 
 

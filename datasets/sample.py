@@ -48,6 +48,10 @@ class Source(NamedTuple):
     row_group: int = 0
     row: int = 0
 
+    @property
+    def in_parquet(self) -> bool:
+        return self.file.lower().endswith(".parquet")
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Photo:

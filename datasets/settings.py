@@ -46,7 +46,7 @@ class DataSettings(Settings):
     group_pattern: str | None = None
     """A regular expression. Photos whose paths give the same match stay in one split."""
 
-    copy_likeness: float = Field(default=0.97, ge=0.9, le=1)
+    copy_likeness: float = Field(default=0.95, ge=0.9, le=1)
     """How alike two pictures must be to count as copies. At 1, only identical files do."""
 
     label_frame: Literal["shown", "stored"] | None = None

@@ -25,7 +25,8 @@ def contact_sheet(dataset: Dataset, classes: Sequence[str]) -> bytes:
     photos = _choose(dataset.photos, classes)
     font = ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), 14)
     shown = [name for name in classes if any(name in _classes_of(photo) for photo in photos)]
-    step_x, step_y = _CELL[0] + _GAP, _CELL[1] + _LINE + _GAP
+    cells = [_cell(dataset, photo, classes, font) for photo in photos]
+    step_x, step_y = _CELL[0] + _GAP, max(cell.height for cell in cells) + _LINE + _GAP
     legend = _GAP + _LINE * math.ceil(len(shown) / _COLUMNS)
     size = (_GAP + step_x * _COLUMNS, legend + step_y * math.ceil(len(photos) / _COLUMNS))
     sheet = Image.new("RGB", size, "#181818")
@@ -35,10 +36,9 @@ def contact_sheet(dataset: Dataset, classes: Sequence[str]) -> bytes:
         number = classes.index(name)
         at = (_GAP + column * step_x, _GAP + row * _LINE)
         draw.text(at, f"{number + 1}  {name[:40]}", _colour(number), font)
-    for index, photo in enumerate(photos):
+    for index, (photo, cell) in enumerate(zip(photos, cells, strict=True)):
         row, column = divmod(index, _COLUMNS)
         x, y = _GAP + column * step_x, legend + row * step_y
-        cell = _cell(dataset, photo, classes, font)
         sheet.paste(cell, (x, y + _LINE))
         draw.text((x, y + 3), " ".join(photo.name[-44:].split()), "#dddddd", font)
     content = io.BytesIO()
@@ -76,11 +76,12 @@ def _cell(
     for region in photo.regions:
         number = classes.index(region.label) if region.label in classes else None
         colour = "white" if region.crowd or number is None else _colour(number)
-        for polygon in region.outline or (corners(region.box),):
-            ring = [(x, y) for x, y in (polygon * zoom).tolist()]
+        polygons = region.outline or (corners(region.box),)
+        rings = [[(x, y) for x, y in (polygon * zoom).tolist()] for polygon in polygons]
+        for ring in rings:
             draw.line([*ring, ring[0]], colour, width=2)
         if number is not None:
-            tag(region.bounds[0] * zoom, region.bounds[1] * zoom, number)
+            tag(*min(rings[0], key=sum), number)
     if photo.label is not None:
         tag(4, 20, classes.index(photo.label))
     return cell

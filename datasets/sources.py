@@ -13,9 +13,9 @@ from insulab.store.files import Folder, open_folder
 
 
 def read_source(folder: Folder, source: Source) -> bytes:
-    if source.file.lower().endswith(".parquet"):
+    if source.in_parquet:
         column = _pictures(str(folder), source._replace(row=0))
-        return bytes(column[source.row].as_py() or b"")
+        return bytes(column[source.row].as_py() or b"") if source.row < len(column) else b""
     content = folder.read(source.file)
     if source.file.lower().endswith(".json"):
         return base64.b64decode(from_json(content.decode("utf-8-sig"))["imageData"])
@@ -56,4 +56,7 @@ def _pictures(root: str, source: Source) -> pa.ChunkedArray:
             writer.write_table(table)
         return bytes(sink.getvalue())
 
-    return pa.ipc.open_stream(cached(f"rows/{root}/{source}", unpack)).read_all().column(0)
+    try:
+        return pa.ipc.open_stream(cached(f"rows/{root}/{source}", unpack)).read_all().column(0)
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"not valid Parquet ({error}). Copy it again.") from None

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from insulab.datasets.classes import labels_of
-from insulab.datasets.geometry import holds
 from insulab.datasets.groups import by_group, leaks
 from insulab.datasets.problems import some_of
 from insulab.datasets.sample import SPLITS, Classes, Photo, Split
 from insulab.datasets.settings import DataSettings
+from insulab.datasets.strings import cut_strings
 from insulab.errors import InputError
 
 _PHOTOS = ""  # the stratum that every photo is in
@@ -70,16 +70,11 @@ def split(
 
 
 def _strata(photos: Sequence[Photo], classes: Classes) -> Counter[str]:
-    """How many photos hold each class. A string with no defect in it is of the normal class."""
+    """How many photos hold each class, be it that of a label or of a string."""
     counts = Counter[str]()
     for photo in photos:
-        held = {_PHOTOS, *labels_of(photo)}
-        objects = [region for region in photo.regions if not region.crowd]
-        defects = [region.box for region in objects if region.label in classes.defects]
-        for string in (region.box for region in objects if region.label in classes.strings):
-            if not any(holds(string, defect.cx, defect.cy) for defect in defects):
-                held.add(classes.normal)
-        counts.update(held)
+        strings = [string.label for string in cut_strings(photo, classes)]
+        counts.update({_PHOTOS, *labels_of(photo), *strings})
     return counts
 
 

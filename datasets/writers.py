@@ -109,7 +109,7 @@ def yolo(dataset: Dataset, paths: Paths) -> Files:
         rows = "".join(row(photo, region) for region in photo.regions if not region.crowd)
         yield _with_suffix(paths[photo.name].replace("images", "labels", 1), ".txt"), rows.encode()
     splits = {photo.split for photo in dataset.photos}
-    folders = {split: f"images/{split}" for split in SPLITS if split in splits}
+    folders: dict[str, str] = {split: f"images/{split}" for split in SPLITS if split in splits}
     config = {**(folders or {"train": "images"}), "names": dict(enumerate(classes))}
     yield "data.yaml", yaml.safe_dump(config, allow_unicode=True, sort_keys=False).encode()
 

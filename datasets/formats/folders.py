@@ -6,6 +6,7 @@ from insulab.datasets.classes import sounds_normal
 from insulab.datasets.formats import names
 from insulab.datasets.formats.draft import Draft
 from insulab.datasets.formats.listing import Listing
+from insulab.datasets.problems import some_of
 
 
 def label_files(listing: Listing) -> list[str]:
@@ -13,6 +14,9 @@ def label_files(listing: Listing) -> list[str]:
 
 
 def read(listing: Listing, files: list[str]) -> Iterator[Draft]:
+    if files and (unread := listing.ending(".json", ".jsonl", ".xml", ".csv")):
+        cause = "not a label file that is known here, so the folders were taken as the classes."
+        listing.problems.warn(some_of(unread), cause)
     folders = {photo: names.telling_folders(photo) for photo in files}
     depth = max(map(len, folders.values()), default=0)
     levels = [{path[i] for path in folders.values() if len(path) > i} for i in range(depth)]

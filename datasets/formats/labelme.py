@@ -2,6 +2,7 @@
 
 import base64
 import math
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -83,10 +84,9 @@ def _draft(listing: Listing, file: str, record: _File) -> Draft:
         draft = listing.draft(listing.photo_of(file, record.imagePath), file)
     except ValueError:
         return Draft(file, listing.source(file), file, split=names.split_of_folder(file))
-    # The file has more bits than the embedded copy, but only that copy is sure to be the right one.
-    if names.stem(record.imagePath or "") != names.stem(draft.name) or not (
-        record.imagePath or ""
-    ).lower().endswith(names.PHOTO_SUFFIXES):
+    # Labelme re-encodes what it embeds, so the file is better, if it is the one that was labelled.
+    stated = posixpath.basename(names.fold(record.imagePath or ""))
+    if stated != posixpath.basename(names.fold(draft.name)):
         draft.source = listing.source(file)
     return draft
 

@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cached_property
 
 from insulab.datasets import limits
@@ -17,6 +18,8 @@ from insulab.datasets.formats.draft import Draft
 from insulab.datasets.problems import Problems
 from insulab.datasets.sample import Source, Split
 from insulab.errors import InputError
+from insulab.progress import bar
+from insulab.store.cache import cached
 from insulab.store.files import Folder
 
 _LITTER = (".", "__MACOSX", "@eaDir")  # hidden files, and what macOS and NAS boxes leave around
@@ -39,10 +42,12 @@ class Listing:
         self.claimed: set[str] = set()  # photos that a label file speaks of
         self._by_stem: dict[str, list[str]] = defaultdict(list)
         self._by_place: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
+        self._by_parent: dict[str, dict[str, list[str]]] = defaultdict(dict)
         for photo in self.photos:
             stem = names.stem(photo)
             self._by_stem[stem].append(photo)
             self._by_place[names.place(photo)].setdefault(stem, []).append(photo)
+            self._by_parent[names.parent(photo)].setdefault(stem, []).append(photo)
         for name in self.ending(*_UNREAD_PHOTOS):
             self.problems.warn(name, "left out, as this kind of photo is not read. Save it as PNG.")
 
@@ -62,7 +67,10 @@ class Listing:
     def read(self, name: str, limit: int = limits.LABEL_BYTES) -> bytes:
         if self.entries[name].size > limit:
             raise ValueError(f"larger than {limit >> 20:,} MiB. Divide it into several files.")
-        return self.folder.read(name)
+        if self.folder.local:
+            return self.folder.read(name)
+        key = f"label/{self.folder}/{self.source(name)}"
+        return bytes(cached(key, lambda: self.folder.read(name)))
 
     def read_each(self, files: Sequence[str]) -> Iterator[tuple[str, bytes]]:
         """The files that can be read, in order. Remote files are fetched many at a time."""
@@ -72,13 +80,16 @@ class Listing:
                 return self.read(name)
             return None
 
-        with ThreadPoolExecutor(16) as pool:
+        shown = bar("labels", len(files)) if len(files) > _AHEAD else nullcontext()
+        with ThreadPoolExecutor(16) as pool, shown as progress:
             for start in range(0, len(files), _AHEAD):
                 batch = files[start : start + _AHEAD]
                 contents = map(read, batch) if self.folder.local else pool.map(read, batch)
                 for name, content in zip(batch, contents, strict=True):
                     if content is not None:
                         yield name, content
+                if progress:
+                    progress.advance(len(batch))
 
     @cached_property
     def glimpses(self) -> dict[str, bytes]:
@@ -140,7 +151,12 @@ class Listing:
 
     def photo_at(self, stated: str, file: str, split: Split | None) -> str:
         """The photo that `file` means by a path, which may be one of another computer."""
-        found = self._at(stated, file) or self._by_stem.get(names.stem(stated), [])
+        # Where the path names one of our folders, a namesake from another flight is not its photo.
+        parent = names.parent(stated)
+        among = self._by_stem
+        if parent in self._by_parent and names.telling_folders(f"{parent}/"):
+            among = self._by_parent[parent]
+        found = self._at(stated, file) or among.get(names.stem(stated), [])
         return _best(found, stated, file, split)
 
     def _at(self, stated: str, file: str) -> list[str]:
@@ -165,6 +181,7 @@ def _best(photos: list[str], stated: str, file: str, split: Split | None) -> str
             len(posixpath.commonprefix([wanted, parts])),
             names.split_of_folder(photo) == split,
             len(set(names.place(photo)) & set(names.place(file))),
+            not names.place(f"{names.parent(photo)}/"),  # JPEGImages/ before a folder of masks
         )
 
     second, first = sorted(photos, key=fit)[-2:]

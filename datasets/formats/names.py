@@ -29,6 +29,11 @@ def stem(name: str) -> str:
     return base
 
 
+def parent(name: str) -> str:
+    """The folded name of the folder that holds a file."""
+    return posixpath.basename(posixpath.dirname(fold(name)))
+
+
 def split_named(word: str) -> Split | None:
     match = _SPLIT.fullmatch(word.strip().casefold())
     return _SPLITS[match.lastindex] if match else None

@@ -134,15 +134,17 @@ def _nearest(configs: dict[str, _Config], file: str) -> _Config | None:
         folder = posixpath.dirname(folder)
         if folder in configs:
             return configs[folder]
-    first, *others = list(configs.values()) or [None]
-    if first and any(other and other.names != first.names for other in others):
+    first = next(iter(configs.values()), None)
+    if first and any(other.names != first.names for other in configs.values()):
         raise ValueError("several lists of classes could be its own. Put a classes.txt beside it.")
     return first
 
 
 def _stated_split(config: _Config | None, photo: str) -> Split | None:
     """The split whose folder in data.yaml holds the photo."""
-    for split in SPLITS if config else ():
+    if config is None or not config.val or config.val == config.train:
+        return None
+    for split in SPLITS:
         stated = getattr(config, split)
         for folder in [stated] if isinstance(stated, str) else stated:
             ending = posixpath.normpath(names.fold(folder)).lstrip("./")

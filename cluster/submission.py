@@ -102,7 +102,8 @@ def _check_cluster(job: Job, folder: Path, run: Folder, inputs: Mapping[str, str
 
 
 def _ask(job: Job, folder: Path) -> Any:
-    job.start(f"python -m {probe.__name__}", folder)
+    # With that variable the store would take a wrong S3 address for an outage, and wait.
+    job.start(f"unset RAY_JOB_ID; exec python -m {probe.__name__}", folder)
     try:
         state = job.wait(PROBE_SECONDS)
         lines = job.log().splitlines()

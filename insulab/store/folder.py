@@ -83,6 +83,11 @@ class Folder(ABC):
         try:
             if self.read_or_none(name) != token.encode() or not self.list(name):
                 raise InsulabError(f"{self} lost a file just written to it. Use other storage.")
+            if self.swap(name, None, b""):
+                raise InputError(
+                    f"{self} ignores conditional writes, so it cannot keep two drivers off one "
+                    "run. Upgrade the server, or use other storage."
+                )
         finally:
             self.delete(name)
 

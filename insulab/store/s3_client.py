@@ -55,7 +55,8 @@ class ConditionFailed(Exception):
 
 
 def has_answered() -> bool:
-    return _settings() in _answered
+    # Ray sets this variable in its workers. Their driver has been answered, or they had no work.
+    return "RAY_JOB_ID" in os.environ or _settings() in _answered
 
 
 def note_answer() -> None:

@@ -2,6 +2,7 @@ import pickle
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import boto3
 import pytest
@@ -21,6 +22,17 @@ def quick_first_contact(monkeypatch):
 def minio(s3_server):
     if not s3_server.is_minio:
         pytest.skip("needs MinIO")
+
+
+@contextmanager
+def altering(operation, change):
+    """Change the parameters of requests on their way to the server."""
+    events, event = s3_client._client("").meta.events, f"provide-client-params.s3.{operation}"
+    events.register(event, change)
+    try:
+        yield
+    finally:
+        events.unregister(event, change)
 
 
 def assert_every_use_is_refused(location, message, secret):
@@ -104,18 +116,9 @@ def test_listing_turns_pages_and_skips_folder_markers(s3_bucket):
     folder = open_folder(s3_bucket)
     for name in "abcde":
         folder.write(name, b"")
-    client = s3_client._client("")
-    client.put_object(Bucket=folder.bucket, Key="marker/")
-
-    def two_per_page(params, **_):
-        params["MaxKeys"] = 2
-
-    event = "provide-client-params.s3.ListObjectsV2"
-    client.meta.events.register(event, two_per_page)
-    try:
+    s3_client._client("").put_object(Bucket=folder.bucket, Key="marker/")
+    with altering("ListObjectsV2", lambda params, **_: params.update(MaxKeys=2)):
         assert [entry.name for entry in folder.list()] == list("abcde")
-    finally:
-        client.meta.events.unregister(event, two_per_page)
 
 
 def test_an_outage_is_ridden_out_even_by_a_new_process(s3_bucket, s3_server, python):
@@ -139,6 +142,14 @@ def test_an_outage_is_ridden_out_even_by_a_new_process(s3_bucket, s3_server, pyt
     writing.result()
     assert folder.read("b") == b"late"
     assert worker.stdout.read() == "b'kept'\n"
+
+
+def test_a_server_that_ignores_conditions_fails_the_write_check(s3_bucket):
+    def drop_the_condition(params, **_):
+        params.pop("IfNoneMatch", None)
+
+    with altering("PutObject", drop_the_condition), pytest.raises(InputError, match="conditional"):
+        open_folder(s3_bucket).check_writable()
 
 
 def test_a_lasting_outage_is_not_blamed_on_the_user(s3_bucket, s3_server, minio, monkeypatch):

@@ -78,7 +78,7 @@ def _near(first: Tensor, second: Tensor, above: float) -> Tensor:
     """(pairs, 2): the pairs whose bounds and areas leave room for an IoU > `above`."""
     left1, top1, right1, bottom1, area1 = first[:, :, None]
     left2, top2, right2, bottom2, area2 = second[:, None, :]
-    room = right1.minimum(right2).sub_(left1.maximum(left2)).clamp_(min=0)
+    room: Tensor = right1.minimum(right2).sub_(left1.maximum(left2)).clamp_(min=0)
     room *= bottom1.minimum(bottom2).sub_(top1.maximum(top2))
     room.clamp_(max=area1).clamp_(max=area2)
     share = above / (1 + above)  # of the two areas' sum, that an intersection takes at that IoU
@@ -97,8 +97,8 @@ def _iou(first: Tensor, second: Tensor) -> Tensor:
     # Scaled so that the first box is the square from -1 to 1.
     covered = _area_in_square((x + cx) / half_w1, (y + cy) / half_h1)
     area1, area2 = 4 * half_w1 * half_h1, 4 * half_w2 * half_h2
-    common = (covered / 4 * area1).minimum(area1).minimum(area2)
-    return common / (area1 + area2 - common)
+    common: Tensor = (covered / 4 * area1).minimum(area1).minimum(area2)
+    return common.div(area1 + area2 - common)
 
 
 def _area_in_square(x: Tensor, y: Tensor) -> Tensor:

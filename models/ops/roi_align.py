@@ -52,8 +52,8 @@ def rotated_roi_align(
     sampling = Sampling(images, regions, grids, rows, columns, *input.shape[2:])
 
     pixels = input.permute(0, 2, 3, 1)
-    sums: Tensor = _Pool.apply(pixels.flatten(0, 2), sampling)  # type: ignore[no-untyped-call]
-    crops = sums.unflatten(0, (len(regions), rows, columns)).permute(0, 3, 1, 2)
+    sums = _Pool.apply(pixels.flatten(0, 2), sampling)
+    crops: Tensor = sums.unflatten(0, (len(regions), rows, columns)).permute(0, 3, 1, 2)
     return crops.contiguous() if input.is_contiguous() else crops
 
 

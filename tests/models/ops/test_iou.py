@@ -69,13 +69,9 @@ def pairs_of(kind):
         case "far apart":
             return a, moved(nearby, 0, 10 ** rng.uniform(0, 3, PAIRS))
         case "far from the origin":
-            return np.stack([a, np.where(share[:, None] > 0, nearby, a + tiny)]) + [
-                1e5,
-                1e5,
-                0,
-                0,
-                0,
-            ]
+            a[:, :2] += 1e5
+            nearby[:, :2] += 1e5
+            return a, np.where(share[:, None] > 0, nearby, a + tiny)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)

@@ -1,5 +1,6 @@
 """One spelling for each class, and what each class means."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -17,7 +18,12 @@ _NORMAL = (
 
 
 def _key(name: str) -> str:
-    return "".join(unicodedata.normalize("NFC", name).casefold().split())
+    return unicodedata.normalize("NFKC", _tidy(name)).casefold().replace(" ", "")
+
+
+def _tidy(name: str) -> str:
+    """The name with single spaces, and no control characters."""
+    return re.sub(r"[\s\x00-\x1f\x7f]+", " ", unicodedata.normalize("NFC", name)).strip()
 
 
 def _sounds_like(name: str, usual: str) -> bool:
@@ -41,7 +47,7 @@ def spellings(labels: Iterable[str], settings: DataSettings) -> dict[str, str]:
     commonest = sorted(counts, key=lambda label: (-counts[label], label.swapcase()))
     chosen: dict[str, str] = {}
     for name in (*stated, *settings.class_map.values(), *commonest):
-        chosen.setdefault(_key(name), " ".join(name.split()))
+        chosen.setdefault(_key(name), _tidy(name))
     return {label: chosen[renamed.get(_key(label), _key(label))] for label in counts}
 
 

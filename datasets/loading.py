@@ -20,7 +20,7 @@ _CAUSES_SHOWN = 10
 def load_dataset(settings: DataSettings, seed: int) -> Dataset:
     """The data set for a search. Every photo has a split, and no group lies in two."""
     found = survey(settings)
-    dataset = _usable(found, settings)
+    dataset = usable(found, settings)
     require_stated(found.labels, dataset.photos, settings)
     labels = {label for photo in dataset.photos for label in labels_of(photo)}
     if not labels:
@@ -38,8 +38,12 @@ def load_dataset(settings: DataSettings, seed: int) -> Dataset:
 
 
 def read_dataset(settings: DataSettings) -> Dataset:
-    """The data set with the splits that it came with, if any."""
-    dataset = _usable(survey(settings), settings)
+    """The data set with the splits that it came with, if any, for a trained model to score.
+
+    The study's rules for grouping are left aside, since other photos have other names.
+    """
+    settings = settings.model_copy(update={"group_pattern": None, "group_by_folder": False})
+    dataset = usable(survey(settings), settings)
     if leaking := leaks(dataset.photos):
         note = f"The given splits leak: {len(leaking):,} groups of photos lie in more than one."
         return replace(dataset, notes=(note, *dataset.notes))
@@ -56,7 +60,8 @@ def measure_scale(photos: Iterable[Photo]) -> tuple[float, float] | None:
     return low, high if high > low else low + 1
 
 
-def _usable(found: Survey, settings: DataSettings) -> Dataset:
+def usable(found: Survey, settings: DataSettings) -> Dataset:
+    """A survey's data set, or an InputError with the problems that rule it out."""
     if fatal := [problem for problem in found.problems if problem.fatal]:
         causes = "".join(f"\n  {line}" for line in summarise(fatal)[:_CAUSES_SHOWN])
         raise InputError(

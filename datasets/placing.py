@@ -111,9 +111,9 @@ def _region(shape: Shape, move: Callable[[Polygon], Polygon]) -> Region:
 
 
 def _is_rectangle(quad: Polygon, box: RotatedBox) -> bool:
-    """Whether the box says all that the corners do, give or take their rounding to pixels."""
+    """Whether the box says all that the corners do, to half a pixel."""
     gaps = np.linalg.norm(corners(box)[:, None] - quad, axis=2).min(axis=1)
-    return bool(gaps.max() <= 1.5)
+    return bool(gaps.max() <= 0.5)
 
 
 def _with_area(polygons: Iterable[Polygon]) -> tuple[Polygon, ...]:

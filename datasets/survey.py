@@ -1,6 +1,6 @@
 """One pass over a data set: read the labels, decode the photos, and collect every problem."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from insulab.datasets import limits
@@ -34,18 +34,13 @@ def survey(settings: DataSettings) -> Survey:
     listing = Listing(_open(settings.path))
     problems = listing.problems
     format_name, files = recognise(listing, settings.format)
-    drafts = _once_each(READERS[format_name].read(listing, files), problems)
-    # A photo whose label file is broken is not unlabelled as well.
-    troubled = {names.stem(problem.file) for problem in problems if problem.fatal}
-    bare = [listing.draft(name, name) for name in listing.photos if name not in listing.claimed]
-    bare = [draft for draft in bare if names.stem(draft.name) not in troubled]
-    if not drafts and not bare and not troubled:
+    drafts = _once_each(_drafts(listing, format_name, files), problems)
+    bare = _unlabelled(listing, others_expected=settings.format is not None)
+    if not drafts and not listing.photos and not any(problem.fatal for problem in problems):
         raise InputError(
             f"{listing.folder} holds no photos (JPEG, PNG, TIFF, WebP or BMP). "
             "Give the folder that holds both the photos and their labels."
         )
-    for draft in bare:
-        problems.warn(draft.name, "unlabelled, so left out. An empty label file marks a negative.")
 
     probes = _probe(listing, [*drafts, *bare], set(bare))
     labels = [shape.label for draft in drafts for shape in draft.shapes]
@@ -81,6 +76,39 @@ def _open(path: str | None) -> Folder:
     if not folder.local.is_dir():
         raise InputError(f"The data folder {path} does not exist. Check the path.")
     return open_folder(str(folder.local.resolve()))  # workers have other working directories
+
+
+def _drafts(listing: Listing, format_name: FormatName, files: list[str]) -> Iterator[Draft]:
+    """The reader's drafts, and a negative for each JSON or XML file that is empty."""
+    empty: set[str] = set()
+    if format_name in ("labelme", "voc", "supervisely"):
+        empty = {f for f in files if not listing.entries[f].size and listing.has_photo(f)}
+    yield from READERS[format_name].read(listing, [file for file in files if file not in empty])
+    for file in sorted(empty):
+        with listing.problems.catch(file):
+            yield listing.draft(listing.photo_of(file), file)
+            listing.problems.warn(file, "empty, so its photo is a negative. Was it saved in full?")
+
+
+def _unlabelled(listing: Listing, others_expected: bool) -> list[Draft]:
+    """The photos that no label file speaks of, each of them reported."""
+    problems = listing.problems
+    # A photo whose label file is broken is not unlabelled as well.
+    troubled = {names.stem(problem.file) for problem in problems if problem.fatal}
+    texts = [] if others_expected else listing.ending(".json", ".xml", ".txt")
+    beside = {(names.place(f), names.stem(f)): f for f in texts if listing.entries[f].size}
+    bare = []
+    for photo in listing.photos:
+        if photo in listing.claimed or names.stem(photo) in troubled:
+            continue
+        bare.append(listing.draft(photo, photo))
+        if file := beside.get((names.place(photo), names.stem(photo))):
+            with problems.catch(file):
+                listing.read(file).decode()  # names the cause, if it is the size or the encoding
+                problems.error(file, "not in a known label format. Correct it, or move it away.")
+        else:
+            problems.warn(photo, "unlabelled, so left out. An empty label file marks a negative.")
+    return bare
 
 
 def _once_each(drafts: Iterable[Draft], problems: Problems) -> list[Draft]:

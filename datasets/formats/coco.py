@@ -19,6 +19,7 @@ from insulab.datasets.sample import Polygon, RotatedBox
 
 _USUAL_NAME = re.compile(r"(.*/)?(instances_[^/]*|[^/]*\.coco)\.json", re.IGNORECASE)
 _KEYS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[|"(category_id|file_name)"\s*:')
+_BAD_COUNTS = "its mask's counts do not add up to its size. Export it again."
 
 
 class _Category(Record):
@@ -146,7 +147,11 @@ def _outline(segmentation: list[Any] | _Rle | None) -> tuple[Polygon, ...]:
     encoded: Any = {"size": [height, width], "counts": counts}
     if isinstance(counts, list):
         if sum(counts) != height * width or min(counts) < 0:
-            raise ValueError("its mask's counts do not add up to its size. Export it again.")
+            raise ValueError(_BAD_COUNTS)
         encoded = rle.frPyObjects(encoded, height, width)
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # from NumPy 2
-        return trace(rle.decode(encoded))
+        mask = rle.decode(encoded)
+    # Where the counts end early, pycocotools leaves whatever was in memory.
+    if not counts or rle.encode(mask)["counts"] != rle.merge([encoded, encoded])["counts"]:
+        raise ValueError(_BAD_COUNTS)
+    return trace(mask)

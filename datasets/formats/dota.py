@@ -10,7 +10,8 @@ from insulab.datasets.formats.parsing import split_lines
 _HEADER = ("imagesource:", "gsd:", "acquisition dates:")
 _MARKS = re.compile(
     # A rotated YOLO row has nine words too, but they are all numbers.
-    rb"^\W*(imagesource:|([-+.\deE]+[ \t]+){8}[^-+.\d\s]|(-?[.\d]+[ \t]+){8}\d+[ \t]+[012]\s*$)",
+    rb"^\W{0,16}(imagesource:|([-+.\deE]+[ \t]+){8}[^-+.\d\s]"
+    rb"|(-?[.\d]+[ \t]+){8}\d+[ \t]+[012]\s*$)",
     re.MULTILINE,
 )
 

@@ -14,7 +14,9 @@ def label_files(listing: Listing) -> list[str]:
 
 
 def read(listing: Listing, files: list[str]) -> Iterator[Draft]:
-    if files and (unread := listing.ending(".json", ".jsonl", ".xml", ".csv")):
+    unread = listing.ending(".json", ".jsonl", ".xml", ".csv")
+    unread += filter(listing.has_photo, listing.ending(".txt"))
+    if files and unread:
         cause = "not a label file that is known here, so the folders were taken as the classes."
         listing.problems.warn(some_of(unread), cause)
     folders = {photo: names.telling_folders(photo) for photo in files}

@@ -24,8 +24,9 @@ from insulab.store.files import Folder
 
 _LITTER = (".", "__MACOSX", "@eaDir")  # hidden files, and what macOS and NAS boxes leave around
 _UNREAD_PHOTOS = (".heic", ".heif", ".avif", ".gif", ".dng", ".cr2", ".nef", ".arw", ".jp2")
-_SAMPLE = 16
-_AHEAD = 64
+_UNDECODED = re.compile("[\\udc80-\\udcff]")  # how Python holds such bytes of a name
+_SAMPLE = 16  # files of each folder that are glimpsed
+_AHEAD = 64  # files that are fetched at once
 
 
 class Listing:
@@ -38,6 +39,9 @@ class Listing:
             for entry in sorted(folder.list(""), key=lambda entry: entry.name)
             if not any(part.startswith(_LITTER) for part in entry.name.split("/"))
         }
+        for name in [name for name in self.entries if _UNDECODED.search(name)]:
+            del self.entries[name]
+            self.problems.error(ascii(name), "its name is not UTF-8. Unpack or rename it again.")
         self.photos = self.ending(*names.PHOTO_SUFFIXES)
         self.claimed: set[str] = set()  # photos that a label file speaks of
         self._by_stem: dict[str, list[str]] = defaultdict(list)
@@ -106,7 +110,8 @@ class Listing:
                     content = self.read(name)
                 except InputError:
                     continue  # its reader reports it
-                glimpses[name] = content[:2048] + content[2048:][-2048:]
+                reach = 2048 if self.has_photo(name) else 65536  # COCO may start with long notes
+                glimpses[name] = content[:reach] + content[reach:][-reach:]
         return glimpses
 
     def files_like(self, suffix: str, marks: re.Pattern[bytes]) -> list[str]:

@@ -15,7 +15,7 @@ from insulab.datasets.formats.parsing import TOO_DEEP, split_lines
 from insulab.datasets.formats.split_lists import listed_splits, split_lists
 from insulab.datasets.sample import SPLITS, Split
 
-_ROW = re.compile(rb"^\W*\d+(\.0*)?([ \t,;]+[-+.\deE]+){3}", re.MULTILINE)
+_ROW = re.compile(rb"^\W{0,16}\d+(\.0*)?([ \t,;]+[-+.\deE]+){3}", re.MULTILINE)
 
 
 class _Config(Record):

@@ -52,6 +52,7 @@ def check(
     """Decode every photo, and list all problems. Exits with 2 if any would stop a run."""
     settings = _settings(path, label_format, class_map, group_pattern, group_by_folder, label_frame)
     from insulab.datasets.check import findings, sheet_of
+    from insulab.datasets.classes import require_stated
     from insulab.datasets.convert import require_outside
     from insulab.datasets.survey import survey
     from insulab.store.files import open_folder
@@ -68,6 +69,7 @@ def check(
         raise InputError(
             f"{path} has {errors:,} error{'s' * (errors > 1)} to correct before a run."
         )
+    require_stated(found.labels, found.photos, settings)
 
 
 @app.command()
@@ -84,10 +86,14 @@ def convert(
     """Write the photos and their labels again, in another format."""
     settings = _settings(path, label_format, class_map, group_pattern, group_by_folder, label_frame)
     from insulab.datasets import convert as converting
-    from insulab.datasets.loading import read_dataset
+    from insulab.datasets.classes import require_stated
+    from insulab.datasets.loading import usable
+    from insulab.datasets.survey import survey
     from insulab.store.files import open_folder
 
-    dataset = read_dataset(settings)
+    found = survey(settings)
+    dataset = usable(found, settings)
+    require_stated(found.labels, dataset.photos, settings)
     for note in (*dataset.notes, *converting.convert(dataset, open_folder(out), to)):
         say(note)
     typer.echo(f"Wrote {len(dataset.photos):,} photos with {to} labels to {out}")

@@ -64,6 +64,7 @@ def test_objects_survive_a_round_trip(data_folder, blank, target, drawn):
             np.testing.assert_allclose(after.outline, before.outline, atol=0.05)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 @pytest.mark.parametrize("target", TARGETS)
 def test_an_object_in_two_pieces_stays_one_and_a_lost_crowd_is_noted(data_folder, blank, target):
     pieces = (corners(RotatedBox(20, 20, 10, 10)), corners(RotatedBox(60, 20, 10, 10)))

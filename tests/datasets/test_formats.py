@@ -164,6 +164,12 @@ def test_a_mask_with_a_hole_is_the_same_in_every_format(surveyed):
         assert area(region.outline[0]) == 60 * 30 - 20 * 10
 
 
+@pytest.mark.parametrize("counts", [[5, 5], "55", ""])
+def test_a_mask_that_ends_early_is_an_error(surveyed, counts):
+    labels = coco({"segmentation": {"size": [120, 160], "counts": counts}})
+    assert "do not add up" in surveyed({"a.png": 0, "l.json": labels}).problems[0].cause
+
+
 def test_labelme_groups_circles_lines_and_old_shapes(surveyed):
     triangle = [[10, 10], [30, 10], [10, 30]]
     shapes = [

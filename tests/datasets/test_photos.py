@@ -64,6 +64,7 @@ def test_every_kind_of_photo_becomes_rgb(mode, kind):
     np.testing.assert_allclose(values[8, 8], colour, atol=3)
 
 
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_too_many_pixels_are_refused_from_the_header():
     png = bytearray(saved(Image.new("L", (1, 1)), "png"))
     png[16:24] = struct.pack(">II", 16_000, 16_000)

@@ -59,6 +59,12 @@ def test_an_empty_label_file_is_a_negative_and_a_missing_one_is_reported(surveye
     assert [(p.file, p.fatal) for p in found.problems] == [("images/c.jpg", False)]
 
 
+def test_an_empty_json_file_is_a_negative_too_with_a_warning(surveyed):
+    found = surveyed({"a.jpg": 0, "a.json": labelme(), "b.jpg": 1, "b.json": ""})
+    assert [len(photo.regions) for photo in found.photos] == [1, 0]
+    assert [(p.file, p.fatal) for p in found.problems] == [("b.json", False)]
+
+
 def test_a_box_a_little_outside_is_cut_and_one_far_outside_is_an_error(surveyed):
     near, far = labelme(((-3, 30), (165, 90))), labelme(((300, 30), (400, 90)))
     found = surveyed({"a.jpg": 0, "a.json": near, "b.jpg": 1, "b.json": far})
@@ -119,6 +125,8 @@ def test_one_pass_finds_every_problem(data_folder):
         ("a.xml", "<annotation>" + "<a>" * 300, "nested deeper than 200"),
         ("a.xml", '<!DOCTYPE a [<!ENTITY e "x">]><annotation>&e;</annotation>', "not expanded"),
         ("a.xml", "<annotation><object><bndbox/></object></annotation>", "<xmin> is missing"),
+        ("a.txt", ROW.encode("utf-16"), "Save it as UTF-8"),
+        ("a.txt", "broken: left of the middle", "not in a known label format"),
         ("instances_train.json", "", "not valid JSON"),
         ("train.parquet", "PAR1 and no more", "not valid Parquet"),
     ],

@@ -1,0 +1,68 @@
+"""Bundles: a trained model as safetensors and JSON. Nothing in one is ever unpickled."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Self
+
+from insulab.datasets.copies import copies_of
+from insulab.datasets.sample import Photo
+from insulab.errors import InputError
+from insulab.store.files import Folder, open_folder
+from insulab.store.tables import FORMAT_VERSION
+
+_WEIGHTS, _SEEN, _DESCRIPTION = "model.safetensors", "seen.json", "bundle.json"
+
+
+def write_bundle(
+    folder: Folder, weights: bytes, description: dict[str, Any], seen: Iterable[Photo]
+) -> None:
+    """`seen` are the photos that trained or tuned the model, which `evaluate` leaves out."""
+    folder.write(_WEIGHTS, weights)
+    folder.write_json(_SEEN, {p.digest: base64.b64encode(p.signature).decode() for p in seen})
+    checksum = hashlib.sha256(weights).hexdigest()
+    folder.write_json(_DESCRIPTION, {"format": FORMAT_VERSION, "sha256": checksum, **description})
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Folder
+    description: dict[str, Any]
+
+    @classmethod
+    def open(cls, location: str | PathLike[str]) -> Self:
+        """A bundle's folder, or that of the run that holds it."""
+        given = open_folder(location)
+        folder = next((f for f in (given, given / "model") if f.exists(_DESCRIPTION)), None)
+        if folder is None:
+            raise InputError(
+                f"{given} holds no {_DESCRIPTION}. Give the `model` folder of a run that has "
+                "finished training."
+            )
+        description = folder.read_json(_DESCRIPTION)
+        if description["format"] > FORMAT_VERSION:
+            raise InputError(
+                f"{folder} has format {description['format']}, and this insulab reads up to "
+                f"{FORMAT_VERSION}. Upgrade insulab."
+            )
+        return cls(folder, description)
+
+    def weights(self) -> bytes:
+        data = self.folder.read_or_none(_WEIGHTS)
+        if data is None or hashlib.sha256(data).hexdigest() != self.description["sha256"]:
+            raise InputError(
+                f"{self.folder / _WEIGHTS} is missing, damaged or another model's. "
+                "Copy the whole bundle again."
+            )
+        return data
+
+    def has_seen(self, photos: Sequence[Photo]) -> set[str]:
+        """The names of those that trained or tuned the model, or are copies of such photos."""
+        if not self.folder.exists(_SEEN):
+            raise InputError(f"{self.folder / _SEEN} is missing. Copy the whole bundle again.")
+        seen = self.folder.read_json(_SEEN)
+        signatures = [base64.b64decode(signature) for signature in seen.values()]
+        copies = copies_of(signatures, photos, self.description["data"]["copy_likeness"])
+        return copies | {photo.name for photo in photos if photo.digest in seen}

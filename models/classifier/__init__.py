@@ -1,0 +1,1 @@
+"""Classifiers of insulator strings: MGFNet, and the task that trains and scores it."""

@@ -1,0 +1,60 @@
+"""Running a network over whole strings."""
+
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import nn
+
+from insulab.datasets.patches import Strip, cached_strip, cut_patch
+from insulab.datasets.sample import Dataset, RotatedBox
+from insulab.datasets.strings import String
+from insulab.models.classifier.examples import spans_of
+from insulab.models.classifier.settings import MGFNetSettings
+from insulab.models.classifier.verdicts import Floats
+
+
+class Finding(NamedTuple):
+    """What the network makes of one labelled string. Small, since workers exchange these."""
+
+    photo: str
+    item: int
+    group: str
+    box: RotatedBox
+    label: str
+    evidence: Floats  # (heads, defects)
+
+
+def evidence_of(
+    model: nn.Module, settings: MGFNetSettings, strips: Iterable[tuple[Strip, RotatedBox]]
+) -> list[Floats]:
+    """For each string, the highest logits among its patches: (heads, defects)."""
+    device = next(model.parameters()).device
+    batch_size = 16 if device.type == "cpu" else 256  # a CPU is fastest while maps fit its cache
+    patches = (
+        (index, cut_patch(strip, span, settings.size))
+        for index, (strip, box) in enumerate(strips)
+        for span in spans_of(box, settings)
+    )
+    owners: list[int] = []
+    logits = []
+    while batch := list(islice(patches, batch_size)):
+        indices, pixels = zip(*batch, strict=True)
+        owners += indices
+        logits.append(model(torch.from_numpy(np.stack(pixels)).to(device)).logits)
+    if not logits:
+        return []
+    firsts = np.unique(owners, return_index=True)[1]
+    return list(np.maximum.reduceat(torch.cat(logits).cpu().double().numpy(), firsts))
+
+
+def weigh(
+    model: nn.Module, settings: MGFNetSettings, dataset: Dataset, strings: Sequence[String]
+) -> list[Finding]:
+    strips = ((cached_strip(dataset, string, settings.size), string.box) for string in strings)
+    return [
+        Finding(s.photo.name, s.item, s.photo.group or s.photo.name, s.box, s.label, evidence)
+        for s, evidence in zip(strings, evidence_of(model, settings, strips), strict=True)
+    ]

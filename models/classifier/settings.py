@@ -1,0 +1,40 @@
+"""The `model` section of a study that classifies strings."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from insulab.settings import Settings
+
+
+class MGFNetSettings(Settings):
+    kind: Literal["mgfnet"] = "mgfnet"
+    """Which model this section describes."""
+    backbone: str = "resnet18.a1_in1k"
+    """A timm ResNet, by name."""
+    weights: str = "pretrained"
+    """`pretrained`, `random`, or a safetensors file (on disk or S3) with the backbone's weights."""
+    freeze: int = Field(0, ge=0, le=4)
+    """How many of the backbone's stages keep their weights; the stem counts with the first."""
+    size: int = Field(128, ge=32, le=1024)
+    """The side of a patch, in pixels."""
+    clipping: bool = True
+    """Traversal clipping. Without it, the whole string is squeezed into one patch."""
+    k: float = Field(1.3, ge=1)
+    """The least ratio of a patch's length to its thickness. A larger k gives fewer patches."""
+    overlap: float = Field(0.25, ge=0, le=1)
+    """The share by which a patch is lengthened into its neighbours."""
+    augment: bool = True
+    """Shift, zoom, tilt, mirror and recolour the training patches."""
+    schedule: Literal["joint", "progressive"] = "joint"
+    """`progressive` is Algorithm 1, four updates a batch; `joint` sums the four losses."""
+    attention: bool = True
+    """Region relation attention before the fused head."""
+    alpha: float = Field(0.8, ge=0)
+    """The weight of the fused head's cross-entropy."""
+    beta: float = Field(0.2, ge=0)
+    """The weight of the KL term; 0 switches it off."""
+    locate: float = Field(1.0, ge=0)
+    """The weight of a loss on where the outlined defects are. The paper has none: 0."""
+    false_alarms: float | None = Field(None, ge=0, lt=1)
+    """Flag at most this share of normal validation strings. By default, balance the classes."""

@@ -1,0 +1,135 @@
+"""The one training loop. Sweep trials and the final training run it, alone or under DDP."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from insulab.datasets.sample import Split
+from insulab.errors import InsulabError
+from insulab.models.hardware import Hardware
+from insulab.models.optimiser import learning_rate, make_optimiser
+from insulab.models.settings import TrainSettings
+from insulab.models.task import Batch, Task
+from insulab.models.team import Team
+
+A = TypeVar("A")
+B = TypeVar("B")
+
+
+class Diverged(InsulabError):
+    """These settings do not train."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """A row of the `epochs` table."""
+
+    epoch: int
+    steps: int
+    loss: float
+    value: float
+    metrics: dict[str, float]
+    seconds: float
+
+
+def best_epoch(history: Iterable[Epoch]) -> Epoch:
+    """Among equals the latest, which has settled most."""
+    return max(history, key=lambda epoch: (epoch.value, epoch.epoch))
+
+
+def initial_model(task: Task, seed: int, start: Mapping[str, Tensor] | None = None) -> nn.Module:
+    """The task's model for this seed, with the `start` weights in place of its own."""
+    torch.manual_seed(seed)
+    model = task.build()
+    model.load_state_dict({**model.state_dict(), **(start or {})})
+    return model
+
+
+class Trainer:
+    """Trains an epoch at a time. The seed and the epoch's number alone decide its batches."""
+
+    def __init__(self, task: Task, model: nn.Module, settings: TrainSettings, seed: int) -> None:
+        self.task, self.settings, self.seed = task, settings, seed
+        self.hardware = Hardware.detect(settings.precision)
+        self.team = Team()
+        self.model = self.hardware.place(model)
+        self._wrapped = self.team.wrap(self.model, self.hardware.device)
+        self.optimiser = make_optimiser(self.model.parameters(), settings)
+        self._scaler = torch.amp.GradScaler(enabled=self.hardware.dtype == torch.float16)
+        self.history: list[Epoch] = []
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.settings.epochs
+
+    def run_epoch(self) -> Epoch:
+        """Train one more epoch, and score it on the validation split."""
+        started, done = time.perf_counter(), len(self.history)
+        rng = np.random.default_rng([self.seed, done])
+        torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
+        order, size = rng.permutation(self.task.size("train")).tolist(), self.settings.batch_size
+        batches = [order[first : first + size] for first in range(0, len(order), size)]
+
+        self.model.train()
+        total = torch.zeros((), device=self.hardware.device)
+        threads = 1 if self.hardware.device.type == "cpu" else torch.get_num_threads()
+        for step, (batch, weight) in enumerate(_ahead(self._load, batches, threads)):
+            for group in self.optimiser.param_groups:
+                group["lr"] = learning_rate(self.settings, done + (step + 0.5) / len(batches))
+            for phase in self.task.phases:
+                total += self._update(batch, phase, weight)
+        loss = float(np.mean(self.team.gather([total.item()]))) / len(batches)
+        if not math.isfinite(loss):
+            raise Diverged(f"The loss became {loss} in epoch {done + 1}. Lower train.lr.")
+
+        self.team.align(self.model)
+        with self.hardware.autocast():
+            metrics = self.task.score(self.predict("val"))
+        steps, seconds = (done + 1) * len(batches), time.perf_counter() - started
+        epoch = Epoch(done + 1, steps, loss, metrics[self.task.metric], metrics, seconds)
+        self.history.append(epoch)
+        return epoch
+
+    def predict(self, split: Split) -> list[Any]:
+        """The whole team's predictions, each item once."""
+        self.model.eval()
+        with torch.no_grad():
+            return self.team.gather(self.task.predict(self.model, split, self.team.share))
+
+    def _load(self, indices: list[int]) -> tuple[Batch, float]:
+        """This worker's part of a batch, and the weight that makes DDP's mean the batch's."""
+        mine = indices[self.team.share]
+        # A worker that is left without examples must still join the update: it adds zero.
+        batch = self.task.batch("train", mine or indices[:1], (self.seed, len(self.history)))
+        device = self.hardware.device
+        return tuple(t.to(device) for t in batch), len(mine) * self.team.size / len(indices)
+
+    def _update(self, batch: Batch, phase: str, weight: float) -> Tensor:
+        # Layers that this phase leaves out must have no gradient, or momentum would move them.
+        self.optimiser.zero_grad(set_to_none=True)
+        with self.hardware.autocast():
+            loss = weight * self.task.loss(self._wrapped, batch, phase)
+        self._scaler.scale(loss).backward()
+        self._scaler.step(self.optimiser)
+        self._scaler.update()
+        return loss.detach()
+
+
+def _ahead(make: Callable[[A], B], jobs: Iterable[A], threads: int) -> Iterator[B]:
+    """`map`, working a few items ahead of its reader."""
+    with ThreadPoolExecutor(threads) as pool:
+        coming: deque[Future[B]] = deque()
+        for job in jobs:
+            coming.append(pool.submit(make, job))
+            if len(coming) > threads:
+                yield coming.popleft().result()
+        for future in coming:
+            yield future.result()

@@ -1,0 +1,54 @@
+"""The `train` section of a study, and the recipe that search varies."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field
+
+from insulab.models.classifier.settings import MGFNetSettings
+from insulab.settings import Settings
+
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class TrainSettings(Settings):
+    epochs: int = Field(12, ge=1)
+    """Passes over the training split in the final training. Raise it to train on."""
+    workers: int | None = Field(None, ge=1)
+    """Workers of the final training. By default one for each GPU, or one with all the cores."""
+    batch_size: int = Field(16, ge=1)
+    """Examples in one update, over all workers together."""
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    """The optimiser."""
+    lr: float = Field(5e-4, gt=0)
+    """The highest learning rate."""
+    lr_schedule: Literal["cosine", "paper"] = "cosine"
+    """`cosine` warms up, then falls to 0; `paper` is times 0.9 every 2 epochs after the 20th."""
+    momentum: float = Field(0.9, ge=0, lt=1)
+    """SGD's momentum, or AdamW's first beta."""
+    weight_decay: float = Field(0.05, ge=0)
+    """Weight decay."""
+    precision: Precision = "auto"
+    """`auto` is bfloat16 where it is native, else float16 on a GPU and float32 on a CPU."""
+
+
+class Recipe(Settings):
+    """All that decides what training gives, but for the data and the evolved genes."""
+
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the splits, the searches and training."""
+    model: MGFNetSettings = MGFNetSettings()
+    train: TrainSettings = TrainSettings()
+
+    def get(self, key: str) -> Any:
+        """The value of a dotted key, such as `model.k`."""
+        section, name = key.split(".")
+        return getattr(getattr(self, section), name)
+
+    def varied(self, parameters: Mapping[str, Any]) -> Self:
+        """A copy with other values for these dotted keys, checked like the first ones."""
+        values = self.model_dump()
+        for key, value in parameters.items():
+            section, name = key.split(".")
+            values[section][name] = value
+        return self.model_validate(values)

@@ -61,8 +61,9 @@ EPOCHS = _table(
 
 PREDICTIONS = _table(
     "predictions",
-    identity=("stage_key", "split", "photo", "item"),
+    identity=("stage_key", "key", "split", "photo", "item"),
     stage_key=pa.string(),  # of the `train` stage whose bundle made them
+    key=pa.string(),  # of its evaluation: training on for more epochs makes another
     split=pa.string(),
     photo=pa.string(),
     item=pa.int64(),  # which string of the photo

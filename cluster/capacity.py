@@ -1,0 +1,117 @@
+"""How many workers of what size a stage gets, and the wait until there is room for them."""
+
+import math
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import ray
+from ray._private.state import state
+from ray.util.placement_group import placement_group, remove_placement_group
+
+from insulab.cluster.settings import Resources
+from insulab.errors import InputError, InsulabError
+from insulab.progress import say
+
+Node = Mapping[str, float]
+
+_REMIND_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Crew:
+    """Equal workers."""
+
+    workers: int
+    cpus: int
+    gpus: float
+
+    @property
+    def bundle(self) -> dict[str, float]:
+        return {"CPU": self.cpus, **({"GPU": self.gpus} if self.gpus else {})}
+
+    def fitting(self, node: Node) -> int:
+        """How many such workers the node holds."""
+        return min(int(node.get(name, 0) / need + 1e-9) for name, need in self.bundle.items())
+
+    def __str__(self) -> str:
+        return f"{self.workers} x ({self.cpus} CPU, {self.gpus:g} GPU)"
+
+
+def search_crew(resources: Resources) -> Crew:
+    """By default a worker for each GPU, or else for each core."""
+    return _crew(resources.workers, resources.cpus, _gpus(resources))
+
+
+def training_crew(resources: Resources, workers: int | None) -> Crew:
+    """By default a worker for each GPU, or else a single one. DDP cannot share a GPU."""
+    gpus = math.ceil(_gpus(resources))
+    return _crew(workers or (None if gpus else 1), resources.cpus, gpus)
+
+
+def await_room(crew: Crew, minutes: float) -> None:
+    """Return when the whole crew can start. The pending request is what an autoscaler acts on."""
+    request = placement_group([crew.bundle] * crew.workers)
+    started = time.monotonic()
+    try:
+        while not request.wait(min(_REMIND_SECONDS, 60 * minutes)):
+            waited, free = time.monotonic() - started, _amounts([(ray.available_resources(), 1)])
+            if waited >= 60 * minutes:
+                raise InsulabError(
+                    f"No room for {crew} after {minutes:g} min; {free} are free. Ask for fewer "
+                    "workers, or raise resources.wait_minutes. The same command resumes the run."
+                )
+            say(f"Waiting for room for {crew}: {free} are free ({waited:.0f} s of {minutes:g} min)")
+    finally:
+        remove_placement_group(request)
+
+
+def _gpus(resources: Resources) -> float:
+    if resources.gpus is not None:
+        return resources.gpus
+    return 1 if any(node.get("GPU") for node, _ in _possible_nodes()) else 0
+
+
+def _crew(workers: int | None, cpus: int | None, gpus: float) -> Crew:
+    def room(size: int, nodes: list[tuple[Node, float]]) -> float:
+        return sum(count * n for node, count in nodes if (n := Crew(1, size, gpus).fitting(node)))
+
+    present, possible = _present_nodes(), _possible_nodes()
+    workers = workers or max(1, int(room(cpus or 1, present)))
+    if cpus is None:
+        # The most that each can have; when nodes are still to come, without asking for extra ones.
+        nodes = present if room(1, present) >= workers else [(node, 1.0) for node, _ in possible]
+        wanted = min(workers, max(1, room(1, nodes)))
+        largest = int(max(node.get("CPU", 0) for node, _ in nodes))
+        cpus = next((size for size in range(largest, 1, -1) if room(size, nodes) >= wanted), 1)
+        if room(cpus, possible) < workers:
+            cpus = 1
+    crew = Crew(workers, cpus, gpus)
+    if (most := room(cpus, possible)) < workers:
+        raise InputError(
+            f"The study asks for workers of {crew}, {workers * cpus} CPU and {workers * gpus:g} "
+            f"GPU in all, but the cluster can give at most {_amounts(possible)}: room for {most:g} "
+            "of them. Lower resources.workers, train.workers, resources.cpus or resources.gpus."
+        )
+    return crew
+
+
+def _present_nodes() -> list[tuple[Node, float]]:
+    return [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
+
+
+def _possible_nodes() -> list[tuple[Node, float]]:
+    """Each kind of node with the most there can be of it, once an autoscaler has done its best."""
+    config = state.get_cluster_config()
+    groups = [group for group in (config.node_group_configs if config else []) if group.max_count]
+    if not groups:
+        return _present_nodes()
+    return [(dict(g.resources), math.inf if g.max_count < 0 else g.max_count) for g in groups]
+
+
+def _amounts(nodes: list[tuple[Node, float]]) -> str:
+    totals = {
+        name: sum(node[name] * count for node, count in nodes if node.get(name))
+        for name in ("CPU", "GPU")
+    }
+    return " and ".join(f"{amount:g} {name}" for name, amount in totals.items())

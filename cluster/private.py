@@ -1,0 +1,77 @@
+"""A Ray of our own on this machine, which talks to nothing else."""
+
+import os
+import secrets
+import site
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+_HOMES = ("HOME", "USERPROFILE")
+
+
+def private_environment(home: Path) -> dict[str, str]:
+    """The variables that keep Ray's processes on loopback. `home` is a scratch folder for them."""
+    # Even with usage reports off, Ray asks the clouds' metadata addresses where it is running,
+    # unless this file is in its home. It has no place in the user's real one.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    return {
+        **dict.fromkeys(_HOMES, str(home)),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_USAGE_STATS_REPORT_URL": "disabled:",  # else it reports that reports are off
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else 127.0.0.1 becomes the LAN address
+        "GLOO_SOCKET_IFNAME": _LOOPBACK,
+        "NCCL_SOCKET_IFNAME": _LOOPBACK,
+        # Python finds `pip install --user` packages through the home.
+        "PYTHONUSERBASE": site.getuserbase(),
+    }
+
+
+@contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Set variables for the length of a block."""
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def private_ray() -> Iterator[None]:
+    """Start Ray, and end it afterwards. This process keeps its environment, and workers get it."""
+    import ray
+    from ray._private import ray_constants
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+    # Workers need the real home, for the AWS profile and the caches.
+    real_home = dict.fromkeys(_HOMES, str(Path.home()))
+    was_enabled = ray_constants.ENABLE_RAY_CLUSTER
+    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was first imported
+    tokens = AuthenticationTokenLoader.instance()
+    with TemporaryDirectory(prefix="insulab-") as home:  # only we can read it
+        token = Path(home, "token")
+        token.write_text(secrets.token_hex(32))
+        variables = private_environment(Path(home)) | {"RAY_AUTH_TOKEN_PATH": str(token)}
+        try:
+            with environment(variables):
+                tokens.reset_cache()
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    configure_logging=False,
+                    runtime_env={"env_vars": real_home},
+                )
+            yield
+        finally:
+            ray.shutdown()
+            tokens.reset_cache()
+            ray_constants.ENABLE_RAY_CLUSTER = was_enabled

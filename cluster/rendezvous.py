@@ -1,0 +1,44 @@
+"""How the workers of a training find each other."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray.train.backend import Backend
+from ray.train.torch import TorchConfig
+from torch import distributed
+
+
+def torch_config(scratch: Path, workers: int, gpu: bool) -> TorchConfig:
+    """Ray Train's own TCP store listens on every interface, so use it only where it is needed."""
+    backend = "nccl" if gpu else "gloo"
+    # A Ray on loopback has all its nodes on this machine, where they can meet in a file.
+    if workers == 1 or ip_address(ray.util.get_node_ip_address()).is_loopback:
+        return _FileConfig(backend=backend, url=(scratch / "rendezvous").as_uri())
+    return TorchConfig(backend=backend)
+
+
+@dataclass
+class _FileConfig(TorchConfig):
+    url: str = ""
+
+    @property
+    def backend_cls(self) -> type[Backend]:
+        return _FileBackend
+
+
+class _FileBackend(Backend):
+    share_cuda_visible_devices = True
+
+    def on_start(self, worker_group: Any, backend_config: Any) -> None:
+        if (size := len(worker_group)) > 1:
+            start = worker_group.execute_single_async
+            ray.get([start(rank, _join, backend_config, rank, size) for rank in range(size)])
+
+
+def _join(config: _FileConfig, rank: int, size: int) -> None:
+    timeout = timedelta(seconds=config.timeout_s)
+    distributed.init_process_group(config.backend, config.url, timeout, size, rank)

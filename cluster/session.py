@@ -1,0 +1,58 @@
+"""Starting or joining Ray, with its chatter sent to a log."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from typing import TextIO
+
+import ray
+
+from insulab.cluster.private import private_ray
+from insulab.errors import InputError
+from insulab.progress import console
+
+
+@contextmanager
+def ray_session(address: str | None, log: TextIO) -> Iterator[None]:
+    """Use the Ray that the caller has started, else the one at `address`, else a private one."""
+    with ExitStack() as stack:
+        stack.enter_context(_diverted(log))
+        if not ray.is_initialized():
+            stack.enter_context(_joined(address) if address else private_ray())
+        yield
+
+
+def on_this_node() -> dict[str, str]:
+    """A label selector for actors that should live and die with the driver."""
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    try:
+        ray.init(address=address, configure_logging=False)
+    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+        raise InputError(
+            f"Cannot join Ray at '{address}': {str(error).splitlines()[0]} "
+            "Run this on a node of the cluster, or use `insulab submit`."
+        ) from error
+    try:
+        yield
+    finally:
+        ray.shutdown()
+
+
+@contextmanager
+def _diverted(log: TextIO) -> Iterator[None]:
+    """Send all that Ray and the workers print to `log`. Our own lines still reach the user."""
+    handler = logging.StreamHandler(log)
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    logger = logging.getLogger("ray")
+    handlers, logger.handlers = logger.handlers, [handler]
+    console.file = console.file  # rich follows sys.stderr until it is given a file
+    try:
+        with redirect_stdout(log), redirect_stderr(log):
+            yield
+    finally:
+        logger.handlers = handlers
+        console.file = None  # type: ignore[assignment]

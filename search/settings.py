@@ -1,0 +1,82 @@
+"""The `sweep` and `evolve` sections of a study."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from insulab.settings import Settings
+
+Choice = bool | int | float | str
+
+
+class Dimension(Settings):
+    """A range from `low` to `high`, or a list of `choices`."""
+
+    low: float | None = None
+    high: float | None = None
+    log: bool = False
+    choices: tuple[Choice, ...] | None = Field(None, min_length=1)
+
+    @model_validator(mode="after")
+    def _is_one_kind(self) -> Self:
+        if self.choices is not None:
+            if self.low is not None or self.high is not None or self.log:
+                raise ValueError("give choices or a range, not both")
+        elif self.low is None or self.high is None:
+            raise ValueError("give low and high, or choices")
+        elif self.low >= self.high:
+            raise ValueError("low must be below high")
+        elif self.log and self.low <= 0:
+            raise ValueError("low must be above 0 on a log scale")
+        return self
+
+
+class SweepSettings(Settings):
+    trials: int = Field(12, ge=0)
+    """Trials, counting the first, which has the study's own values. Raise it to search on."""
+    epochs: int = Field(4, ge=1)
+    """Epochs of a full trial."""
+    pruning: Literal["asha", "none"] = "asha"
+    """ASHA stops the worse half of the trials at each rung: 1, 2, 4... times `grace_epochs`."""
+    grace_epochs: int = Field(1, ge=1)
+    """Epochs before a trial can be pruned."""
+    space: dict[str, Dimension] = Field(
+        default={
+            "model.k": Dimension(low=1.0, high=2.1),
+            "model.alpha": Dimension(low=0.2, high=1.0),
+            "model.beta": Dimension(low=0.0, high=0.8),
+        },
+        min_length=1,
+    )
+    """The `model` and `train` keys to vary, each with `{low, high, log}` or `{choices}`."""
+
+
+class EvolveSettings(Settings):
+    population: int = Field(32, ge=4)
+    """Chromosomes in a generation. Raising it starts the evolution afresh."""
+    generations: int = Field(15, ge=0)
+    """Generations, counting the first, random one. Raise it to evolve on."""
+    bits: Literal[8, 16] = 8
+    """Bits in a gene."""
+    reach: float = Field(2.0, ge=1)
+    """A layer's genes span this many times its largest default weight, either way."""
+    steps: int = Field(10, ge=1)
+    """Gradient steps before a chromosome's validation loss is taken as its fitness."""
+    examples: int = Field(1024, ge=1)
+    """The most validation examples that fitness looks at."""
+    tournament: int = Field(3, ge=1)
+    """A parent is the best of this many."""
+    crossover: float = Field(0.9, ge=0, le=1)
+    """The chance that two parents mix their genes."""
+    mutation: float = Field(0.002, ge=0, le=1)
+    """The chance that a bit flips."""
+    elites: int = Field(2, ge=1)
+    """How many of the best pass into the next generation unchanged."""
+    random_control: bool = True
+    """Also try as many random chromosomes, to show what the genetic operators add."""
+
+    @model_validator(mode="after")
+    def _leaves_room_for_children(self) -> Self:
+        if self.elites >= self.population:
+            raise ValueError("elites must be fewer than the population")
+        return self

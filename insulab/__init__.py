@@ -1,1 +1,65 @@
-"""Distributed hyperparameter and genetic search for insulator-defect models."""
+"""Distributed hyperparameter and genetic search for insulator-defect models.
+
+Importing this is instant: each function loads torch, Ray or pandas only when it needs them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from insulab.errors import InputError, InsulabError
+
+if TYPE_CHECKING:
+    from insulab.analysis.run import Run, Runs
+    from insulab.models.classifier.predictor import Classifier
+    from insulab.study import Overrides
+
+__all__ = ["InputError", "InsulabError", "load_model", "open_run", "open_runs", "run"]
+
+
+def run(
+    study: str | PathLike[str],
+    overrides: Overrides = (),
+    *,
+    stages: Sequence[str] = ("sweep", "evolve", "train"),
+    address: str | None = None,
+) -> Run:
+    """Run, resume or extend a study: a YAML file or a preset's name.
+
+    `overrides` is `["sweep.trials=20"]` or `{"sweep.trials": 20}`. The work goes to the Ray that
+    this process has joined, else the one at `address`, else a private one on this machine.
+    """
+    from insulab.study import load_study
+
+    loaded = load_study(study, overrides)
+
+    from insulab.pipeline.driver import drive
+
+    return drive(loaded, stages, address)
+
+
+def open_run(location: str | PathLike[str]) -> Run:
+    """The results at `<storage>/<name>`, finished or not. Needs neither torch nor Ray."""
+    from insulab.analysis import run
+
+    return run.open_run(location)
+
+
+def open_runs(*locations: str | PathLike[str]) -> Runs:
+    """Several runs, to compare."""
+    from insulab.analysis import run
+
+    return run.open_runs(*locations)
+
+
+def load_model(bundle: str | PathLike[str]) -> Classifier:
+    """The trained model in a bundle, such as `runs/demo/model`. Needs no Ray."""
+    from insulab.models.bundle import Bundle
+
+    opened = Bundle.open(bundle)
+
+    from insulab.models.classifier.predictor import Classifier
+
+    return Classifier(opened)

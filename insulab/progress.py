@@ -1,7 +1,9 @@
 """Progress bars. They go to standard error, so that `--json` keeps standard output to itself."""
 
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TextIO
 
 from rich import progress
 from rich.console import Console
@@ -9,9 +11,30 @@ from rich.console import Console
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+_copies: list[TextIO] = []
+
+
 def say(message: str) -> None:
     """Tell the user one line."""
     console.print(message)
+    log(message)
+
+
+def log(message: str) -> None:
+    """Add a line to the run's log, without showing it."""
+    for file in _copies:
+        with suppress(OSError):  # a full disk is reported by whatever it stops
+            file.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {message}\n")
+
+
+@contextmanager
+def copied_to(file: TextIO) -> Iterator[None]:
+    """While the block runs, keep a copy of what is said and of the bars' notes."""
+    _copies.append(file)
+    try:
+        yield
+    finally:
+        _copies.remove(file)
 
 
 class Bar:
@@ -26,9 +49,12 @@ class Bar:
         if note is None:
             return
         self._display.update(self._task, note=note)
-        if self._display.disable:
-            task = self._display.tasks[0]
-            say(f"{task.description} {task.completed:.0f}/{task.total}  {note}")
+        task = self._display.tasks[0]
+        tell = say if self._display.disable else log
+        tell(f"{task.description} {task.completed:.0f}/{task.total}  {note}")
+
+    def reach(self, done: int, note: str) -> None:
+        self.advance(done - int(self._display.tasks[0].completed), note)
 
 
 @contextmanager

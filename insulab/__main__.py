@@ -1,0 +1,3 @@
+from insulab.cli import main
+
+main()

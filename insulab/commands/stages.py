@@ -1,0 +1,42 @@
+"""`run`, and its stages one at a time."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+import insulab
+from insulab.commands.common import JsonOption, OverridesArgument, StudyArgument, show
+
+Address = Annotated[
+    str | None,
+    typer.Option(
+        help="Join a running Ray from one of its nodes, such as `auto`, not a private one."
+    ),
+]
+
+
+def _command(summary: str, *stages: str) -> Callable[..., None]:
+    def command(
+        study: StudyArgument,
+        overrides: OverridesArgument = None,
+        address: Address = None,
+        as_json: JsonOption = False,
+    ) -> None:
+        result = insulab.run(study, overrides or (), stages=stages, address=address)
+        places = {"report": str(result.folder / "report.html")}
+        if result.test:
+            places["model"] = str(result.folder / "model")
+        lines = (f"{name.capitalize()}: {place}" for name, place in places.items())
+        show(result.to_json() | places, "\n".join([result.summary(), *lines]), as_json)
+
+    command.__doc__ = summary
+    return command
+
+
+run = _command(
+    "Sweep, evolve, train and report. Run it again to resume.", "sweep", "evolve", "train"
+)
+sweep = _command("Search the settings with Ray Tune and Optuna.", "sweep")
+evolve = _command("Evolve the initial weights with GA-GD, on the sweep's winner.", "evolve")
+train = _command("Train from the winners so far with Ray Train, and score the test split.", "train")

@@ -1,0 +1,75 @@
+"""The driver: the one process that holds a run and writes to it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from insulab.analysis.run import Run, open_run
+from insulab.datasets.sample import Dataset
+from insulab.errors import InsulabError
+from insulab.pipeline import stopping
+from insulab.pipeline.identity import as_begun, settle
+from insulab.pipeline.ledger import STAGES, Ledger
+from insulab.pipeline.logs import open_log
+from insulab.pipeline.prepare import prepare
+from insulab.progress import copied_to, log, say
+from insulab.schema import Study
+from insulab.store.lease import Lease
+from insulab.store.record import Record
+
+
+def drive(study: Study, stages: Sequence[str] = STAGES, address: str | None = None) -> Run:
+    """Do what is left of these stages, and write the report."""
+    from insulab.analysis.report import write_report
+
+    study, folder = as_begun(study), study.folder
+    with stopping.interruptible():
+        dataset, description = prepare(study)
+        with (
+            Lease(folder, on_stop=stopping.request) as lease,
+            open_log(folder, "insulab.log") as file,
+            copied_to(file),
+        ):
+            fingerprints = settle(study, dataset)
+            folder.write_json("data.json", description)
+            try:
+                with Record(folder, guard=lease.check) as record:
+                    _work(study, dataset, fingerprints, record, stages, address)
+                    record.compact()
+            except KeyboardInterrupt:
+                lease.check()  # it was no one's wish, if the lease is lost
+                log("Stopped.")
+                raise
+            except InsulabError as error:
+                log(str(error))
+                raise
+        run = open_run(folder)
+        write_report(run)
+        return run
+
+
+def _work(
+    study: Study,
+    dataset: Dataset,
+    fingerprints: dict[str, Any],
+    record: Record,
+    stages: Sequence[str],
+    address: str | None,
+) -> None:
+    ledger = Ledger(study, fingerprints["settings"])
+    if all(ledger.is_done(name) for name in stages):
+        say("There is nothing left to do. A larger budget extends the run.")
+        return
+    say(f"Running in {study.folder}. Ray's own output goes to logs/ray.log there.")
+
+    from insulab.cluster.session import ray_session
+    from insulab.cluster.visibility import require_visible
+    from insulab.pipeline.stages import Stages
+
+    # Starting Ray replaces the handler of SIGTERM, so ours is set once more.
+    with (
+        open_log(study.folder, "ray.log") as file,
+        ray_session(address, file),
+        stopping.interruptible(),
+    ):
+        require_visible(dataset)
+        Stages(study, dataset, fingerprints, ledger, record).run(stages)

@@ -1,0 +1,80 @@
+"""Running the stages that have work left, on Ray."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from insulab.cluster.capacity import Crew, await_room, search_crew, training_crew
+from insulab.datasets.sample import Dataset
+from insulab.pipeline.ledger import STAGES, Ledger
+from insulab.pipeline.train import publish, train
+from insulab.progress import say
+from insulab.schema import Study
+from insulab.search.evolve import evolve, stored_start
+from insulab.search.stage import Row, Stage
+from insulab.search.sweep import sweep
+from insulab.store.record import Record
+from insulab.store.tables import EVALUATIONS
+
+
+@dataclass(frozen=True)
+class Stages:
+    study: Study
+    dataset: Dataset
+    fingerprints: dict[str, Any]
+    ledger: Ledger
+    record: Record
+
+    def run(self, names: Sequence[str]) -> None:
+        for name in names:  # a plan that cannot finish should fail now, not after the sweep
+            self._crew(name)
+        for name in names:
+            if not self.ledger.is_done(name):
+                self._run(name)
+
+    def _run(self, name: str) -> None:
+        for earlier in STAGES[: STAGES.index(name)]:
+            if self.ledger.budget(earlier) and not self.ledger.winner(earlier):
+                say(f"The {earlier} stage has no winner yet, so {name} starts from the defaults.")
+        crew = self._ready_crew(name)
+        stage = Stage(
+            name=name,
+            key=self.ledger.key(name),
+            recipe=self.ledger.recipe(name),
+            dataset=self.dataset if name == "train" else self.dataset.only(["train", "val"]),
+            crew=crew,
+            folder=self.study.folder,
+            record=self.record,
+        )
+        with self.ledger.sitting(name, crew.workers) as entry:
+            outcome = self._work(stage)
+            self.record.flush()  # a stage is not over until its rows are stored
+            entry.update(outcome)
+
+    def _work(self, stage: Stage) -> Row:
+        if stage.name == "sweep":
+            return sweep(stage, self.study.sweep)
+        if stage.name == "evolve":
+            return evolve(stage, self.study.evolve)
+        trained = train(stage, self._evolved_start(), lambda: self._ready_crew("train"))
+        provenance = {"run": self.study.name, "fingerprints": self.fingerprints}
+        return publish(stage, trained, self.study.data, provenance)
+
+    def _evolved_start(self) -> dict[str, Tensor]:
+        if not (winner := self.ledger.winner("evolve")):
+            return {}
+        [evaluation] = self.record.rows(EVALUATIONS, key=winner["key"])
+        return stored_start(self.study.folder, evaluation)
+
+    def _crew(self, name: str) -> Crew:
+        if name == "train":
+            return training_crew(self.study.resources, self.study.train.workers)
+        return search_crew(self.study.resources)
+
+    def _ready_crew(self, name: str) -> Crew:
+        """Sized anew each time: nodes come and go."""
+        crew = self._crew(name)
+        await_room(crew, self.study.resources.wait_minutes)
+        return crew

@@ -1,0 +1,15 @@
+# The whole pipeline in two minutes on two cores, on synthetic photos.
+data:
+  synthetic: 300
+model:
+  size: 64
+  freeze: 1
+sweep:
+  trials: 4
+  epochs: 2
+evolve:
+  population: 16
+  generations: 8
+train:
+  epochs: 5
+  lr: 0.002

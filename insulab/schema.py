@@ -1,0 +1,101 @@
+"""The study: everything that a run is asked to do."""
+
+import difflib
+from collections.abc import Iterator
+from typing import Any, Self
+
+import yaml
+from pydantic import ValidationError, field_validator, model_validator
+from pydantic.fields import FieldInfo
+
+from insulab.cluster.settings import Resources
+from insulab.datasets.settings import DataSettings
+from insulab.models.settings import Recipe
+from insulab.search.settings import EvolveSettings, SweepSettings
+from insulab.settings import Settings
+from insulab.store.files import Folder, open_folder
+
+# A trial's length and its workers are the sweep's to decide.
+_NOT_SWEPT = ("train.epochs", "train.workers", "model.kind")
+
+
+class Study(Recipe):
+    name: str
+    """The run's folder within `storage`. By default the name of the study's file."""
+    storage: str = "runs"
+    """Where runs are kept: a folder, or s3://bucket/prefix."""
+    data: DataSettings = DataSettings()
+    sweep: SweepSettings = SweepSettings()
+    evolve: EvolveSettings = EvolveSettings()
+    resources: Resources = Resources()
+
+    @property
+    def folder(self) -> Folder:
+        return open_folder(self.storage) / self.name
+
+    @property
+    def recipe(self) -> Recipe:
+        return Recipe(seed=self.seed, model=self.model, train=self.train)
+
+    def flat(self) -> dict[str, Any]:
+        """Every value, by its dotted key."""
+        values = self.model_dump(mode="json")
+        paths = (key.partition(".") for key in KEYS)
+        return {a + dot + b: values[a][b] if b else values[a] for a, dot, b in paths}
+
+    def stated(self) -> list[str]:
+        """The keys that were given a value, and not left to the defaults."""
+        paths = ((key, *key.partition(".")) for key in KEYS)
+        return [
+            key
+            for key, section, _, name in paths
+            if (name or section) in (getattr(self, section) if name else self).model_fields_set
+        ]
+
+    def to_yaml(self, **more: Any) -> str:
+        values = {"name": self.name, "storage": self.storage, **self.model_dump(mode="json")}
+        return yaml.safe_dump({**values, **more}, sort_keys=False, allow_unicode=True)
+
+    @field_validator("name")
+    @classmethod
+    def _is_one_folder(cls, name: str) -> str:
+        if not name.strip(". ") or set(name) & set("/\\") or not name.isprintable():
+            raise ValueError("a name is one folder's, without slashes")
+        return name
+
+    @model_validator(mode="after")
+    def _has_data(self) -> Self:
+        if self.data.path is None and self.data.synthetic is None:
+            raise ValueError("it names no photos; add data.path=FOLDER")
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_swept(self) -> Self:
+        sweepable = [k for k in KEYS if k.startswith(("model.", "train.")) and k not in _NOT_SWEPT]
+        for key, dimension in self.sweep.space.items():
+            if key not in sweepable:
+                raise ValueError(f"sweep.space cannot vary {key}. {suggest(key, sweepable)}")
+            for value in dimension.choices or (dimension.low, dimension.high):
+                try:
+                    self.recipe.varied({key: value})
+                except ValidationError as error:
+                    cause = error.errors()[0]["msg"].lower()
+                    raise ValueError(f"sweep.space gives {key} {value!r}, but {cause}") from None
+        return self
+
+
+def suggest(key: str, valid: list[str]) -> str:
+    """The nearest valid key, which may be the same name in another section."""
+    moved = [other for other in valid if other.split(".")[-1] == key.split(".")[-1]]
+    return f"Did you mean {difflib.get_close_matches(key, moved or valid, 1, 0)[0]}?"
+
+
+def _fields(section: type[Settings], prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    for name, field in section.model_fields.items():
+        if isinstance(field.default, Settings):
+            yield from _fields(type(field.default), f"{name}.")
+        else:
+            yield prefix + name, field
+
+
+KEYS = dict(_fields(Study))

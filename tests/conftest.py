@@ -1,0 +1,21 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+pytest_plugins = ["s3_fixtures", "head_fixtures", "run_fixtures"]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_machine(tmp_path_factory):
+    """No test touches the user's cache or cloud account, or asks a model hub for anything."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith(("AWS_", "RAY_ADDRESS"))]:
+            patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("INSULAB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield

@@ -1,0 +1,118 @@
+"""One real run from the command line, and all that must be true of it."""
+
+import json
+import shutil
+import subprocess
+import sys
+from ipaddress import ip_address
+
+import pandas as pd
+import psutil
+import pytest
+import yaml
+
+import insulab
+
+
+def test_both_searches_and_the_training_are_in_a_record_that_pandas_reads(finished_run):
+    rows = pd.read_parquet(finished_run / "results" / "evaluations")
+    sweep, evolve = (rows[rows["stage"] == stage] for stage in ("sweep", "evolve"))
+    assert sorted(sweep["number"]) == [0, 1, 2]
+    assert set(evolve["generation"]) == {0, 1}
+    assert (evolve["role"] == "random").sum() == (evolve["role"] != "random").sum()
+    assert (rows["stage"] == "train").sum() == 1
+    assert rows["key"].is_unique
+    assert rows["error"].isna().all()
+
+
+def test_the_first_trial_is_the_papers(finished_run):
+    first = insulab.open_run(finished_run).rows("sweep").iloc[0]
+    assert (first["model.k"], first["model.alpha"], first["model.beta"]) == (1.3, 0.8, 0.2)
+    assert (first["role"], first["status"]) == ("default", "complete")
+
+
+def test_the_bundle_has_the_sweeps_winner_and_the_best_epoch(finished_run):
+    run, model = insulab.open_run(finished_run), insulab.load_model(finished_run / "model")
+    winner = run.winner["sweep"]["parameters"]
+    assert {key: getattr(model.settings, key.split(".")[1]) for key in winner} == winner
+    epochs = run.epochs[run.epochs["stage"] == "train"].set_index("epoch")["value"]
+    assert epochs[model.bundle.description["provenance"]["epoch"]] == epochs.max()
+
+
+def test_two_workers_score_each_string_once(finished_run):
+    run = insulab.open_run(finished_run)
+    for split in ("val", "test"):
+        labels = run.predictions.loc[run.predictions["split"] == split, "label"]
+        assert labels.value_counts().to_dict() == run.data["items"][split]
+
+
+def test_the_bundle_reproduces_the_test_score_without_ray(watched_run, tiny_study):
+    script = "import sys; sys.modules['ray'] = None; from insulab.cli import main; main()"
+    arguments = ["evaluate", watched_run.folder / "model", tiny_study.parent / "photos", "--json"]
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    scores, reported = json.loads(done.stdout), watched_run.result["test"]
+    assert {name: scores[name] for name in reported} == reported
+    photos = insulab.open_run(watched_run.folder).data["photos"]
+    assert scores["left_out"] == photos["train"] + photos["val"]
+
+
+def test_nothing_leaves_loopback_and_nothing_is_left_behind(watched_run):
+    assert not watched_run.refused.exists(), watched_run.refused.read_text()
+    addresses = [ip_address(address) for address in watched_run.addresses]
+    assert addresses
+    assert all((getattr(a, "ipv4_mapped", None) or a).is_loopback for a in addresses), addresses
+    assert not list(watched_run.home.rglob("*ray*"))
+    _, alive = psutil.wait_procs(watched_run.processes, timeout=30)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_rays_output_goes_to_the_named_log(watched_run):
+    assert "logs/ray.log" in watched_run.err
+    assert "pid=" not in watched_run.err
+    assert "pid=" in (watched_run.folder / "logs" / "ray.log").read_text()
+
+
+def test_the_report_calls_the_data_synthetic(finished_run):
+    assert "synthetic" in (finished_run / "report.html").read_text()
+
+
+@pytest.fixture
+def again(finished_run, tiny_study, tmp_path):
+    """Runs the study on a copy of its finished run. None of these gets as far as starting Ray."""
+    shutil.copytree(finished_run, tmp_path / "tiny")
+    return lambda *overrides: insulab.run(tiny_study, [f"storage={tmp_path}", *overrides])
+
+
+def test_a_finished_run_has_nothing_left_to_do_even_when_moved(again, finished_run):
+    before = insulab.open_run(finished_run)
+    after = again("resources.workers=1")
+    assert after.stages == before.stages
+    assert len(after.evaluations) == len(before.evaluations)
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("model.k=2", r"model.k was 1.3, and is now 2.0"), ("sweep.trials=2", "sweep.trials was 3")],
+)
+def test_another_study_under_the_same_name_is_refused(again, override, message):
+    with pytest.raises(insulab.InputError, match=message):
+        again(override)
+
+
+def test_other_data_under_the_same_name_is_refused(again, tiny_study, tmp_path):
+    photos = shutil.copytree(tiny_study.parent / "photos", tmp_path / "photos")
+    labels = json.loads((photos / "annotations.json").read_text())
+    labels["annotations"].pop()
+    (photos / "annotations.json").write_text(json.dumps(labels))
+    with pytest.raises(insulab.InputError, match="photos relabelled"):
+        again(f"data.path={photos}")
+
+
+def test_a_run_keeps_the_defaults_that_it_began_with(again, tmp_path):
+    stored = yaml.safe_load((tmp_path / "tiny" / "study.yaml").read_text())
+    stored["train"]["momentum"] = 0.5  # as if that had been the default then
+    (tmp_path / "tiny" / "study.yaml").write_text(yaml.safe_dump(stored))
+    assert again().study["train"]["momentum"] == 0.5

@@ -71,8 +71,10 @@ def stage_lines(run: Run, name: str) -> list[str]:
     score = f"{measure(winner['metric'])} {number(winner['value'])}"
     if name == "train":
         return [*lines, f"{score} at epoch {stage['epoch']}, the best"]
-    if stage["default_value"] is not None:
-        default = "default settings" if name == "sweep" else "default start"
+    default = "default settings" if name == "sweep" else "default start"
+    if stage["default_value"] == winner["value"]:
+        score += f", no better than the {default}"
+    elif stage["default_value"] is not None:
         score += f"; {default} {number(stage['default_value'])}"
     for row in ranked(rows[rows["role"] == "random"]).head(1).itertuples():
         score += f"; random search {number(row.value)}"
@@ -129,7 +131,7 @@ def total_seconds(run: Run) -> float:
 
 
 def measure(metric: str) -> str:
-    return f"validation {metric.replace('_', ' ')}"
+    return f"validation {metric.replace('_', ' ').replace('auc', 'AUC')}"
 
 
 def interval(scores: dict[str, Any], name: str) -> str:

@@ -9,6 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from insulab.analysis.report import write_report
 from insulab.analysis.run import open_run
+from insulab.store.files import open_folder
 
 MARKUP = "<img src=x onerror=alert(1)>"
 ODD_CLASSES = ("normal", MARKUP, r"$\broken{ & 5$", "_破损\x07")
@@ -36,7 +37,7 @@ def plot_texts(page):
     ("options", "says"),
     [
         ({"stages": []}, "stopped before there was a test score"),
-        ({"stages": ["sweep"], "trials": 1}, "1 trial in"),
+        ({"stages": ["sweep"], "trials": 1}, "no better than the default settings"),
         ({"stages": ["evolve"], "generations": 1, "population": 1}, "No model is trained yet"),
         ({"stages": ["train"]}, "Missed defects"),
         ({"stages": ["sweep"], "error": "Out of memory"}, "24 of 24 failed. Commonest error: Out"),
@@ -65,6 +66,16 @@ def test_names_stay_text(invented):
     assert MARKUP not in page
     assert "&lt;img src=x onerror=alert(1)&gt;/1.jpg" in page
     assert {MARKUP, ODD_CLASSES[2], "_破损 "} <= plot_texts(page)
+
+
+def test_a_run_on_s3_reads_the_same_and_gets_its_report_there(invented, s3_bucket):
+    local, remote = invented(stages=["train"]), open_folder(f"{s3_bucket}/runs/one")
+    for entry in local.list():
+        remote.write(entry.name, local.read(entry.name))
+    run = open_run(str(remote))
+    assert run.summary() == open_run(local).summary()
+    assert write_report(run) == f"{s3_bucket}/runs/one/report.html"
+    assert b"Missed defects" in remote.read("report.html")
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on PATH")

@@ -102,7 +102,11 @@ def timeline(run: Run) -> Plot | None:
     for stage, colour in zip(STAGES, COLOURS, strict=False):
         if len(bars := corners[jobs["stage"] == stage]):
             shapes = PolyCollection(list(bars), facecolor=colour, label=stage, rasterized=many)
-            shapes.set(edgecolor="white", linewidth=0 if many else 0.5)
+            # An edge parts wide bars, and keeps thin ones from vanishing.
+            wide = np.ptp(bars[..., 0], axis=1) > end.max() / 100
+            shapes.set(
+                edgecolor=np.where(wide, "white", colour).tolist(), linewidth=0.1 if many else 0.6
+            )
             axes.add_collection(shapes)
     if len(workers) <= _NAMED_WORKERS:
         axes.set_yticks(range(len(workers)), map(plain, workers))

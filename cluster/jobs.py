@@ -20,6 +20,11 @@ from insulab.errors import InputError, InsulabError
 STOP_SECONDS = 60  # for a driver to store its last rows, before Ray kills it
 
 _TIMEOUTS = (5, 120)  # to connect, and to answer
+_VARIABLES = {
+    "PYTHONUNBUFFERED": "1",
+    "RAY_JOB_STOP_SIGNAL": "SIGINT",  # else Ray blocks it, and a stop through the lease is unheard
+    "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS),
+}
 
 
 class _Client(JobSubmissionClient):
@@ -87,12 +92,11 @@ class Job:
 
         Nothing of this machine's environment goes along: Ray shows a job's variables to everyone.
         """
-        variables = {"RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS), "PYTHONUNBUFFERED": "1"}
         with self.client() as client:
             client.submit_job(
                 submission_id=self.id,
                 entrypoint=command,
-                runtime_env={"working_dir": str(folder), "env_vars": variables},
+                runtime_env={"working_dir": str(folder), "env_vars": _VARIABLES},
             )
 
     def state(self) -> JobState:

@@ -52,6 +52,7 @@ class Head:
             **settings,
             "PATH": f"{self.python.parent}{os.pathsep}{os.environ['PATH']}",
             "INSULAB_CACHE": str(folder / "cache"),
+            "RAY_GRACEFUL_SHUTDOWN_DRAIN_TIMEOUT_S": "0",  # do not wait for a failed test's job
             "RAY_AUTH_MODE": "token",
             "RAY_AUTH_TOKEN": self.token,
         }

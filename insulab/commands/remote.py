@@ -42,10 +42,10 @@ def submit(
 
     from insulab.cluster.jobs import Cluster
     from insulab.cluster.submission import submit_study
-    from insulab.pipeline.identity import check_settings
+    from insulab.pipeline.identity import as_begun
 
     cluster, run = Cluster(address), loaded.folder
-    check_settings(loaded)
+    loaded = as_begun(loaded)
     inputs = {"data.path": loaded.data.path}
     if loaded.model.weights not in ("pretrained", "random"):
         inputs["model.weights"] = loaded.model.weights

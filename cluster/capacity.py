@@ -38,9 +38,10 @@ class Crew:
         return f"{self.workers} x ({self.cpus} CPU, {self.gpus:g} GPU)"
 
 
-def search_crew(resources: Resources) -> Crew:
-    """By default a worker for each GPU, or else for each core."""
-    return _crew(resources.workers, resources.cpus, _gpus(resources))
+def search_crew(resources: Resources, jobs: float = math.inf) -> Crew:
+    """By default a worker for each GPU, or else for each core; never more than there are jobs."""
+    crew = _crew(resources.workers, resources.cpus, _gpus(resources))
+    return crew if crew.workers <= jobs else _crew(int(jobs), resources.cpus, crew.gpus)
 
 
 def training_crew(resources: Resources, workers: int | None) -> Crew:
@@ -77,10 +78,12 @@ def _crew(workers: int | None, cpus: int | None, gpus: float) -> Crew:
         return sum(count * n for node, count in nodes if (n := Crew(1, size, gpus).fitting(node)))
 
     present, possible = _present_nodes(), _possible_nodes()
-    workers = workers or max(1, int(room(cpus or 1, present)))
+    # Where no node has room yet, as on a head whose GPU nodes are still to come, ask for one.
+    kinds = [(node, 1.0) for node, _ in possible]
+    workers = workers or max(1, int(room(cpus or 1, present) or room(cpus or 1, kinds)))
     if cpus is None:
         # The most that each can have; when nodes are still to come, without asking for extra ones.
-        nodes = present if room(1, present) >= workers else [(node, 1.0) for node, _ in possible]
+        nodes = present if room(1, present) >= workers else kinds
         wanted = min(workers, max(1, room(1, nodes)))
         largest = int(max(node.get("CPU", 0) for node, _ in nodes))
         cpus = next((size for size in range(largest, 1, -1) if room(size, nodes) >= wanted), 1)

@@ -1,9 +1,10 @@
 """Starting or joining Ray, with its chatter sent to a log."""
 
+import io
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from typing import TextIO
+from typing import TextIO, cast
 
 import ray
 
@@ -42,6 +43,20 @@ def _joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
+class _WithoutNoise(io.TextIOBase):
+    """Ray Train complains every second that a Ray without a dashboard has no state API."""
+
+    def __init__(self, log: TextIO) -> None:
+        self._log, self._dropping = log, False
+
+    def write(self, text: str) -> int:
+        dropped = "State API may be temporarily unavailable" in text
+        if not dropped and not (self._dropping and text == "\n"):
+            self._log.write(text)
+        self._dropping = dropped
+        return len(text)
+
+
 @contextmanager
 def _diverted(log: TextIO) -> Iterator[None]:
     """Send all that Ray and the workers print to `log`. Our own lines still reach the user."""
@@ -51,7 +66,7 @@ def _diverted(log: TextIO) -> Iterator[None]:
     handlers, logger.handlers = logger.handlers, [handler]
     console.file = console.file  # rich follows sys.stderr until it is given a file
     try:
-        with redirect_stdout(log), redirect_stderr(log):
+        with redirect_stdout(log), redirect_stderr(cast(TextIO, _WithoutNoise(log))):
             yield
     finally:
         logger.handlers = handlers

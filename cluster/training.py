@@ -49,6 +49,7 @@ class _Relay:
     def __init__(self) -> None:
         self._messages: queue.Queue[Any] = queue.Queue(maxsize=1)  # checkpoints must not pile up
         os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
+        os.environ["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # every epoch is saved anyway
         os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
 
     def put(self, message: Any) -> None:

@@ -14,7 +14,7 @@ from insulab.datasets.photos import decode, orientation_of, read_bytes
 from insulab.datasets.sample import Dataset, Photo
 from insulab.errors import InputError
 from insulab.progress import bar
-from insulab.store.files import Folder
+from insulab.store.files import Folder, open_folder
 
 Target = Literal["coco", "labelme", "yolo"]
 
@@ -23,7 +23,7 @@ _WRITERS = {"coco": writers.coco, "labelme": writers.labelme, "yolo": writers.yo
 
 def require_outside(place: Folder, root: str) -> None:
     """Refuse to write into a data set, which would change it."""
-    if f"{place.local.resolve() if place.local else place}/".startswith(root.rstrip("/") + "/"):
+    if place.lies_in(open_folder(root)):
         raise InputError(f"{place} is inside the data set {root}. Choose a place outside it.")
 
 

@@ -5,6 +5,7 @@ import io
 import struct
 from collections.abc import Callable
 from contextlib import suppress
+from os import PathLike
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from insulab.datasets.sample import Dataset, Photo, Pixels, Source
 from insulab.datasets.sources import read_source
 from insulab.errors import InputError
 from insulab.store.cache import cached
-from insulab.store.files import Folder, open_folder
+from insulab.store.files import Folder, open_folder, read_file
 
 # Pillow's own limit warns about the frames of a 100-megapixel survey camera.
 Image.MAX_IMAGE_PIXELS = limits.PHOTO_PIXELS
@@ -117,12 +118,26 @@ def once_per_node(folder: Folder, source: Source, digest: str, fetch: Callable[[
 
 def read_pixels(dataset: Dataset, photo: Photo) -> Pixels:
     """The photo as it is shown. Of the data set, only the root and the scale are used."""
-    values = decode(read_bytes(dataset, photo)).values
-    if values.ndim == 3:
-        return np.asarray(values, np.uint8)
-    if dataset.scale is None:
+    return _in_colour(decode(read_bytes(dataset, photo)), dataset.scale, photo.name)
+
+
+def open_photo(location: str | PathLike[str], scale: tuple[float, float] | None) -> Pixels:
+    """As `read_pixels`, for a file that belongs to no data set."""
+    try:
+        frame = decode(read_file(location))
+    except FileNotFoundError:
+        raise InputError(f"There is no photo at {location}.") from None
+    except ValueError as error:
+        raise InputError(f"{location}: {error}") from None
+    return _in_colour(frame, scale, str(location))
+
+
+def _in_colour(frame: Frame, scale: tuple[float, float] | None, name: str) -> Pixels:
+    if frame.values.ndim == 3:
+        return np.asarray(frame.values, np.uint8)
+    if scale is None:
         raise InputError(
-            f"{photo.name} holds raw readings, and no training frame gives them a scale. "
+            f"{name} holds raw readings, and no training frame gives them a scale. "
             "Set data.scale to the readings that mean black and white."
         )
-    return np.repeat(to_grey(values, dataset.scale)[..., None], 3, axis=2)
+    return np.repeat(to_grey(frame.values, scale)[..., None], 3, axis=2)

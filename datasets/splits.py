@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +15,8 @@ from insulab.datasets.sample import SPLITS, Classes, Photo, Split
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.strings import cut_strings
 from insulab.errors import InputError
+
+Part = TypeVar("Part")
 
 _PHOTOS = ""  # the stratum that every photo is in
 
@@ -69,6 +72,22 @@ def split(
     return tuple(replace(p, split=chosen[p.group or p.name]) for p in photos), notes
 
 
+def cross_validation(
+    photos: Sequence[Photo], classes: Classes, folds: int, seed: int
+) -> list[tuple[Photo, ...]]:
+    """The photos split once for each fold, so that each group validates exactly once."""
+    strata = {name: _strata(members, classes) for name, members in by_group(photos).items()}
+    if len(strata) < folds:
+        raise InputError(f"{folds} folds need as many groups of photos; there are {len(strata)}.")
+    dealt = _deal(strata, dict.fromkeys(range(folds), 1.0), {}, np.random.default_rng(seed))
+    return [
+        tuple(
+            replace(p, split="val" if dealt[p.group or p.name] == fold else "train") for p in photos
+        )
+        for fold in range(folds)
+    ]
+
+
 def _strata(photos: Sequence[Photo], classes: Classes) -> Counter[str]:
     """How many photos hold each class, be it that of a label or of a string."""
     counts = Counter[str]()
@@ -80,10 +99,10 @@ def _strata(photos: Sequence[Photo], classes: Classes) -> Counter[str]:
 
 def _deal(
     strata: Mapping[str, Counter[str]],
-    shares: Mapping[Split, float],
-    fixed: Mapping[str, Split],
+    shares: Mapping[Part, float],
+    fixed: Mapping[str, Part],
     random: np.random.Generator,
-) -> dict[str, Split]:
+) -> dict[str, Part]:
     """Deal the groups that are not fixed, so that each split gets its share of every class."""
     groups, splits = list(strata), list(shares)
     columns = sorted(set().union(*strata.values()))

@@ -52,7 +52,8 @@ def cut_strings(photo: Photo, classes: Classes) -> list[String]:
     """The photo's strings, each with the class of the gravest defect that it holds."""
     boxes = string_boxes(photo, classes)
     if photo.label is not None and not classes.strings:
-        return [String(photo, 0, boxes[0], photo.label, None)]
+        learnt = photo.label in (classes.normal, *classes.defects)
+        return [String(photo, 0, boxes[0], photo.label, None)] if learnt else []
 
     held: list[list[Defect]] = [[] for _ in boxes]
     for region in _defect_regions(photo, classes):

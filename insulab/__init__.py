@@ -14,6 +14,7 @@ from insulab.errors import InputError, InsulabError
 if TYPE_CHECKING:
     from insulab.analysis.run import Run, Runs
     from insulab.models.classifier.predictor import Classifier
+    from insulab.models.settings import Precision
     from insulab.study import Overrides
 
 __all__ = ["InputError", "InsulabError", "load_model", "open_run", "open_runs", "run"]
@@ -54,7 +55,7 @@ def open_runs(*locations: str | PathLike[str]) -> Runs:
     return run.open_runs(*locations)
 
 
-def load_model(bundle: str | PathLike[str]) -> Classifier:
+def load_model(bundle: str | PathLike[str], precision: Precision = "auto") -> Classifier:
     """The trained model in a bundle, such as `runs/demo/model`. Needs no Ray."""
     from insulab.models.bundle import Bundle
 
@@ -62,4 +63,4 @@ def load_model(bundle: str | PathLike[str]) -> Classifier:
 
     from insulab.models.classifier.predictor import Classifier
 
-    return Classifier(opened)
+    return Classifier(opened, precision)

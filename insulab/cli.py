@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold credentials
 )
 
-for name in ("run", "sweep", "evolve", "train"):
+for name in ("run", "sweep", "evolve", "train", "compare"):
     app.command(name, rich_help_panel="Search and train")(getattr(stages, name))
 for command in (remote.submit, remote.status, remote.logs, remote.stop):
     app.command(rich_help_panel="Clusters and running studies")(command)

@@ -10,13 +10,11 @@ from pydantic.fields import FieldInfo
 
 from insulab.cluster.settings import Resources
 from insulab.datasets.settings import DataSettings
+from insulab.models.classifier.variants import READY
 from insulab.models.settings import Recipe
-from insulab.search.settings import EvolveSettings, SweepSettings
+from insulab.search.settings import CompareSettings, EvolveSettings, SweepSettings
 from insulab.settings import Settings
 from insulab.store.files import Folder, open_folder
-
-# A trial's length and its workers are the sweep's to decide.
-_NOT_SWEPT = ("train.epochs", "train.workers", "model.kind")
 
 
 class Study(Recipe):
@@ -27,6 +25,7 @@ class Study(Recipe):
     data: DataSettings = DataSettings()
     sweep: SweepSettings = SweepSettings()
     evolve: EvolveSettings = EvolveSettings()
+    compare: CompareSettings = CompareSettings()
     resources: Resources = Resources()
 
     @property
@@ -63,6 +62,15 @@ class Study(Recipe):
             raise ValueError("a name is one folder's, without slashes")
         return name
 
+    @field_validator("compare", mode="before")
+    @classmethod
+    def _names_a_ready_list(cls, section: Any) -> Any:
+        if not isinstance(section, dict) or not isinstance(name := section.get("variants"), str):
+            return section
+        if name not in READY:
+            raise ValueError(f"the ready lists of variants are {', '.join(READY)}, not {name}")
+        return {**section, "variants": READY[name]}
+
     @model_validator(mode="after")
     def _has_data(self) -> Self:
         if self.data.path is None and self.data.synthetic is None:
@@ -70,18 +78,26 @@ class Study(Recipe):
         return self
 
     @model_validator(mode="after")
-    def _can_be_swept(self) -> Self:
-        sweepable = [k for k in KEYS if k.startswith(("model.", "train.")) and k not in _NOT_SWEPT]
+    def _can_vary(self) -> Self:
         for key, dimension in self.sweep.space.items():
-            if key not in sweepable:
-                raise ValueError(f"sweep.space cannot vary {key}. {suggest(key, sweepable)}")
+            if key == "train.epochs":
+                raise ValueError("sweep.space cannot vary train.epochs: a trial has sweep.epochs")
             for value in dimension.choices or (dimension.low, dimension.high):
-                try:
-                    self.recipe.varied({key: value})
-                except ValidationError as error:
-                    cause = error.errors()[0]["msg"].lower()
-                    raise ValueError(f"sweep.space gives {key} {value!r}, but {cause}") from None
+                self._try("sweep.space", key, value)
+        for name, parameters in self.compare.variants.items():
+            for key, value in parameters.items():
+                self._try(f"the variant {name}", key, value)
         return self
+
+    def _try(self, who: str, key: str, value: object) -> None:
+        variable = [k for k in KEYS if k.startswith(("model.", "train.")) and k != "train.workers"]
+        if key not in variable:
+            raise ValueError(f"{who} cannot vary {key}. {suggest(key, variable)}")
+        try:
+            self.recipe.varied({key: value})
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"].lower()
+            raise ValueError(f"{who} gives {key} {value!r}, but {cause}") from None
 
 
 def suggest(key: str, valid: list[str]) -> str:

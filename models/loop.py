@@ -6,7 +6,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -26,6 +27,11 @@ B = TypeVar("B")
 
 class Diverged(InsulabError):
     """These settings do not train."""
+
+
+class Pass(NamedTuple):
+    steps: int
+    loss: float
 
 
 @dataclass(frozen=True)
@@ -72,7 +78,17 @@ class Trainer:
 
     def run_epoch(self) -> Epoch:
         """Train one more epoch, and score it on the validation split."""
-        started, done = time.perf_counter(), len(self.history)
+        started, number = time.perf_counter(), len(self.history) + 1
+        steps, loss = self.train(number - 1)
+        with self.hardware.autocast():
+            metrics = self.task.score(self.predict("val"))
+        seconds = time.perf_counter() - started
+        epoch = Epoch(number, number * steps, loss, metrics[self.task.metric], metrics, seconds)
+        self.history.append(epoch)
+        return epoch
+
+    def train(self, done: int) -> Pass:
+        """One pass over the training split, after `done` earlier ones."""
         rng = np.random.default_rng([self.seed, done])
         torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
         order, size = rng.permutation(self.task.size("train")).tolist(), self.settings.batch_size
@@ -81,7 +97,7 @@ class Trainer:
         self.model.train()
         total = torch.zeros((), device=self.hardware.device)
         threads = 1 if self.hardware.device.type == "cpu" else torch.get_num_threads()
-        for step, (batch, weight) in enumerate(_ahead(self._load, batches, threads)):
+        for step, (batch, weight) in enumerate(_ahead(partial(self._load, done), batches, threads)):
             for group in self.optimiser.param_groups:
                 group["lr"] = learning_rate(self.settings, done + (step + 0.5) / len(batches))
             for phase in self.task.phases:
@@ -89,14 +105,8 @@ class Trainer:
         loss = float(np.mean(self.team.gather([total.item()]))) / len(batches)
         if not math.isfinite(loss):
             raise Diverged(f"The loss became {loss} in epoch {done + 1}. Lower train.lr.")
-
         self.team.align(self.model)
-        with self.hardware.autocast():
-            metrics = self.task.score(self.predict("val"))
-        steps, seconds = (done + 1) * len(batches), time.perf_counter() - started
-        epoch = Epoch(done + 1, steps, loss, metrics[self.task.metric], metrics, seconds)
-        self.history.append(epoch)
-        return epoch
+        return Pass(len(batches), loss)
 
     def predict(self, split: Split) -> list[Any]:
         """The whole team's predictions, each item once."""
@@ -104,11 +114,11 @@ class Trainer:
         with torch.no_grad():
             return self.team.gather(self.task.predict(self.model, split, self.team.share))
 
-    def _load(self, indices: list[int]) -> tuple[Batch, float]:
+    def _load(self, done: int, indices: list[int]) -> tuple[Batch, float]:
         """This worker's part of a batch, and the weight that makes DDP's mean the batch's."""
         mine = indices[self.team.share]
         # A worker that is left without examples must still join the update: it adds zero.
-        batch = self.task.batch("train", mine or indices[:1], (self.seed, len(self.history)))
+        batch = self.task.batch("train", mine or indices[:1], (self.seed, done))
         device = self.hardware.device
         return tuple(t.to(device) for t in batch), len(mine) * self.team.size / len(indices)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
-from insulab.models.classifier.settings import MGFNetSettings
+from insulab.models.classifier.settings import ClassifierSettings
 from insulab.settings import Settings
 
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -37,7 +37,7 @@ class Recipe(Settings):
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the splits, the searches and training."""
-    model: MGFNetSettings = MGFNetSettings()
+    model: ClassifierSettings = ClassifierSettings()
     train: TrainSettings = TrainSettings()
 
     def get(self, key: str) -> Any:

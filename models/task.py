@@ -66,6 +66,12 @@ class Task(Protocol):
     def score(self, predictions: Sequence[Any]) -> dict[str, float]:
         """Metrics of all the shares of one split together, in any order."""
 
+    def cross_score(self, predictions: Sequence[Any]) -> dict[str, float]:
+        """For `compare`: as `score`, but no item helps to choose its own threshold.
+
+        A metric's 95% interval, if it has one, is under `<name>_low` and `<name>_high`.
+        """
+
     def conclude(self, val: Sequence[Any], test: Sequence[Any]) -> Conclusion:
         """Settle thresholds on `val`, then score `test` with them."""
 

@@ -24,7 +24,7 @@ from insulab.search.fitness import Course, FeatureMaker, Fitness
 from insulab.search.genome import Genome, Segment, diversity
 from insulab.search.population import Individual, Population
 from insulab.search.settings import EvolveSettings
-from insulab.search.stage import Row, Stage, now
+from insulab.search.stage import Row, Stage, failure_of, now
 from insulab.store.files import Folder
 from insulab.store.keys import key_of
 from insulab.store.tables import EVALUATIONS
@@ -101,7 +101,7 @@ class _Worker:
         try:
             outcomes = [_outcome(loss) for loss in self._fitness(chromosomes)]
         except Exception as error:
-            outcomes = [_failure(f"{type(error).__name__}: {error}")] * len(chromosomes)
+            outcomes = [_failure(failure_of(error))] * len(chromosomes)
         seconds = (time.perf_counter() - clock) / len(chromosomes)
         shared = {"started": started, "seconds": seconds, "worker": worker_name()}
         return [{**shared, **outcome} for outcome in outcomes]

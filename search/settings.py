@@ -1,6 +1,6 @@
 """The `sweep` and `evolve` sections of a study."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -80,3 +80,12 @@ class EvolveSettings(Settings):
         if self.elites >= self.population:
             raise ValueError("elites must be fewer than the population")
         return self
+
+
+class CompareSettings(Settings):
+    variants: dict[str, dict[str, Any]] = Field({"study": {}}, min_length=1)
+    """Names, each with its own `model` and `train` keys; or a ready list, such as `table2`."""
+    seeds: int = Field(3, ge=1)
+    """Trainings of each variant."""
+    folds: int = Field(1, ge=1)
+    """Above 1, cross-validate by group over the training and validation splits together."""

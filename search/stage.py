@@ -1,6 +1,7 @@
 """What every stage is given, and what it hands on."""
 
 import json
+import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,6 +10,7 @@ from typing import Any
 from insulab.cluster.capacity import Crew
 from insulab.datasets.sample import Dataset
 from insulab.errors import InsulabError
+from insulab.models.loop import Diverged
 from insulab.models.settings import Recipe
 from insulab.store.files import Folder
 from insulab.store.record import Record
@@ -49,6 +51,14 @@ class Stage:
             "winner": {**winner, "parameters": json.loads(best["parameters"] or "{}")},
             "default_value": next((r["value"] for r in complete if r["role"] == "default"), None),
         }
+
+
+def failure_of(error: Exception) -> str:
+    """Why one evaluation failed. Raises what is no fault of its settings, such as lost data."""
+    if isinstance(error, InsulabError) and not isinstance(error, Diverged):
+        raise error
+    traceback.print_exception(error)
+    return f"{type(error).__name__}: {error}"
 
 
 def now() -> datetime:

@@ -1,7 +1,6 @@
 """A sweep's worker. Tune keeps it alive from trial to trial, with torch and the data warm."""
 
 import json
-import traceback
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +10,9 @@ from insulab.cluster.pool import worker_name
 from insulab.datasets.sample import Dataset
 from insulab.errors import InsulabError
 from insulab.models.catalog import make_task
-from insulab.models.loop import Diverged, Epoch, Trainer, initial_model
+from insulab.models.loop import Epoch, Trainer, initial_model
 from insulab.models.settings import Recipe
+from insulab.search.stage import failure_of
 
 
 @dataclass(frozen=True)
@@ -36,15 +36,16 @@ class TrialWorker(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         try:
+            return {"news": self._next_epoch()}
+        except InsulabError as error:
+            return {"news": News(worker_name(), error)}
+
+    def _next_epoch(self) -> News:
+        try:
             self._trainer = self._trainer or self._start()
-            news = News(worker_name(), self._trainer.run_epoch(), self._trainer.task.metric)
+            return News(worker_name(), self._trainer.run_epoch(), self._trainer.task.metric)
         except Exception as error:
-            traceback.print_exc()
-            if isinstance(error, InsulabError) and not isinstance(error, Diverged):
-                news = News(worker_name(), error)  # lost data, say: no fault of these settings
-            else:
-                news = News(worker_name(), f"{type(error).__name__}: {error}")
-        return {"news": news}
+            return News(worker_name(), failure_of(error))
 
     def _start(self) -> Trainer:
         recipe = self._recipe.varied(self._parameters)

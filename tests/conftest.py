@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["s3_fixtures", "head_fixtures", "run_fixtures"]
+pytest_plugins = ["s3_fixtures", "head_fixtures", "cluster_fixtures", "run_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -19,7 +20,7 @@ from insulab.store.files import open_folder
 from insulab.study import load_study
 
 TINY = {
-    "model": {"backbone": "test_resnet", "weights": "random", "size": 32},
+    "model": {"backbone": "test_resnet", "weights": "random", "size": 48},
     "sweep": {"trials": 3, "epochs": 2},
     "evolve": {"population": 6, "generations": 2, "steps": 3},
     "train": {"epochs": 2, "batch_size": 32, "lr": 0.003},
@@ -49,7 +50,8 @@ class Command:
     """`insulab ...` in a process of its own."""
 
     def __init__(self, folder, *arguments, **variables):
-        self._out, self._err = folder / "stdout", folder / "stderr"
+        scratch = Path(tempfile.mkdtemp(dir=folder))
+        self._out, self._err = scratch / "stdout", scratch / "stderr"
         with self._out.open("w") as out, self._err.open("w") as err:
             command = [sys.executable, "-m", "insulab", *map(str, arguments)]
             environment = os.environ | variables

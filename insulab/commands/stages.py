@@ -40,3 +40,4 @@ run = _command(
 sweep = _command("Search the settings with Ray Tune and Optuna.", "sweep")
 evolve = _command("Evolve the initial weights with GA-GD, on the sweep's winner.", "evolve")
 train = _command("Train from the winners so far with Ray Train, and score the test split.", "train")
+compare = _command("Train named variants with several seeds, and give one table.", "compare")

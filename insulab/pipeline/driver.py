@@ -5,7 +5,7 @@ from typing import Any
 
 from insulab.analysis.run import Run, open_run
 from insulab.datasets.sample import Dataset
-from insulab.errors import InsulabError
+from insulab.errors import InputError, InsulabError
 from insulab.pipeline import stopping
 from insulab.pipeline.identity import as_begun, settle
 from insulab.pipeline.ledger import STAGES, Ledger
@@ -21,9 +21,11 @@ def drive(study: Study, stages: Sequence[str] = STAGES, address: str | None = No
     """Do what is left of these stages, and write the report."""
     from insulab.analysis.report import write_report
 
+    if unknown := set(stages) - {*STAGES, "compare"}:
+        raise InputError(f"There is no stage {unknown.pop()}. Use {', '.join(STAGES)} or compare.")
     study, folder = as_begun(study), study.folder
     with stopping.interruptible():
-        dataset, description = prepare(study)
+        dataset, description = prepare(study, comparing="compare" in stages)
         with (
             Lease(folder, on_stop=stopping.request) as lease,
             open_log(folder, "insulab.log") as file,
@@ -56,7 +58,7 @@ def _work(
     address: str | None,
 ) -> None:
     ledger = Ledger(study, fingerprints["settings"])
-    if all(ledger.is_done(name) for name in stages):
+    if "compare" not in stages and all(ledger.is_done(name) for name in stages):
         say("There is nothing left to do. A larger budget extends the run.")
         return
     say(f"Running in {study.folder}. Ray's own output goes to logs/ray.log there.")

@@ -17,7 +17,8 @@ from insulab.study import parse, validate
 
 _STUDY, _MANIFEST = "study.yaml", "manifest.parquet"
 _BUDGETS = ("sweep.trials", "evolve.generations", "evolve.population", "train.epochs")
-_PLACES = ("name", "storage", "data.path", "train.workers", "resources.")  # free to change
+# Where the work is done changes no result, and a comparison's keys tell its variants apart.
+_FREE = ("name", "storage", "data.path", "train.workers", "resources.", "compare.")
 _LIBRARIES = ("insulab", "torch", "timm", "ray", "optuna", "deap", "numpy", "pyarrow")
 _PACKAGES = ("", ".cluster", ".datasets", ".models", ".search")
 
@@ -35,7 +36,7 @@ def as_begun(study: Study) -> Study:
     before, after = validate(parse(text, source), source).flat(), study.flat()
     changes = []
     for key, value in after.items():
-        if value == before[key] or key.startswith(_PLACES):
+        if value == before[key] or key.startswith(_FREE):
             continue
         if key not in stated:  # a newer insulab has another default; the run keeps its own
             after[key] = before[key]
@@ -57,7 +58,7 @@ def settle(study: Study, dataset: Dataset) -> dict[str, Any]:
         first = _fingerprints(text, str(folder / _STUDY))
     else:
         folder.write(_MANIFEST, manifest.to_parquet(dataset))
-        fixed = {k: v for k, v in study.flat().items() if not k.startswith(_PLACES + _BUDGETS)}
+        fixed = {k: v for k, v in study.flat().items() if not k.startswith(_FREE + _BUDGETS)}
         first = {"settings": key_of(fixed, data), "stated": study.stated()}
     fingerprints = {
         **first,

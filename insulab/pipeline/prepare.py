@@ -11,7 +11,7 @@ from insulab.schema import Study
 from insulab.store.files import open_folder
 
 
-def prepare(study: Study) -> tuple[Dataset, dict[str, Any]]:
+def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
     """The checked data, and its description for the run's `data.json`."""
     dataset = _load(study)
 
@@ -19,7 +19,8 @@ def prepare(study: Study) -> tuple[Dataset, dict[str, Any]]:
 
     task = make_task(study.model, dataset)
     census = task.census()
-    task.build()  # the weights are there, and fit
+    for parameters in study.compare.variants.values() if comparing else [{}]:
+        make_task(study.recipe.varied(parameters).model, dataset).build()  # its weights are there
     study.folder.check_writable()
     splits = [photo.split for photo in dataset.photos]
     return dataset, {
@@ -37,16 +38,9 @@ def _load(study: Study) -> Dataset:
         assert settings.synthetic is not None
         write_scenes(study.folder / "data", settings.synthetic, study.seed)
         settings = settings.model_copy(update={"path": str(study.folder / "data")})
-    elif _holds(settings.path, study):
+    elif study.folder.lies_in(open_folder(settings.path)):
         raise InputError(
             f"The run {study.folder} would lie among its own data, and be read as part of it. "
             f"Set storage to a folder outside {settings.path}."
         )
     return load_dataset(settings, study.seed)
-
-
-def _holds(path: str, study: Study) -> bool:
-    data, run = open_folder(path), study.folder
-    if data.local and run.local:
-        return run.local.resolve().is_relative_to(data.local.resolve())
-    return f"{run}/".startswith(f"{str(data).rstrip('/')}/")

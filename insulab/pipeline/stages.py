@@ -8,13 +8,16 @@ from torch import Tensor
 
 from insulab.cluster.capacity import Crew, await_room, search_crew, training_crew
 from insulab.datasets.sample import Dataset
+from insulab.models.settings import Recipe
 from insulab.pipeline.ledger import STAGES, Ledger
 from insulab.pipeline.train import publish, train
 from insulab.progress import say
 from insulab.schema import Study
+from insulab.search.compare import compare, entrants
 from insulab.search.evolve import evolve, stored_start
 from insulab.search.stage import Row, Stage
 from insulab.search.sweep import sweep
+from insulab.store.keys import key_of
 from insulab.store.record import Record
 from insulab.store.tables import EVALUATIONS
 
@@ -28,9 +31,12 @@ class Stages:
     record: Record
 
     def run(self, names: Sequence[str]) -> None:
-        for name in names:  # a plan that cannot finish should fail now, not after the sweep
+        chain = [name for name in STAGES if name in names]
+        for name in chain:  # a plan that cannot finish should fail now, not after the sweep
             self._crew(name)
-        for name in names:
+        if "compare" in names:
+            self._compare()
+        for name in chain:
             if not self.ledger.is_done(name):
                 self._run(name)
 
@@ -38,27 +44,34 @@ class Stages:
         for earlier in STAGES[: STAGES.index(name)]:
             if self.ledger.budget(earlier) and not self.ledger.winner(earlier):
                 say(f"The {earlier} stage has no winner yet, so {name} starts from the defaults.")
-        crew = self._ready_crew(name)
-        stage = Stage(
-            name=name,
-            key=self.ledger.key(name),
-            recipe=self.ledger.recipe(name),
-            dataset=self.dataset if name == "train" else self.dataset.only(["train", "val"]),
-            crew=crew,
-            folder=self.study.folder,
-            record=self.record,
-        )
+        crew = self._ready(self._crew(name))
+        stage = self._stage(name, self.ledger.key(name), self.ledger.recipe(name), crew)
         with self.ledger.sitting(name, crew.workers) as entry:
             outcome = self._work(stage)
             self.record.flush()  # a stage is not over until its rows are stored
             entry.update(outcome)
+
+    def _compare(self) -> None:
+        """It stands beside the chain: it takes no winner, and hands none on."""
+        settings, recipe = self.study.compare, self.study.recipe
+        key = key_of(self.fingerprints["settings"], "compare")
+        field = entrants(key, recipe, settings)
+        variants = {name: [e.key for e in field if e.variant == name] for name in settings.variants}
+        plan = {"stage_key": key, "folds": settings.folds, "variants": variants}
+        self.study.folder.write_json("comparison.json", plan)
+        crew = self._ready(search_crew(self.study.resources, jobs=len(field)))
+        compare(self._stage("compare", key, recipe, crew), settings)
+
+    def _stage(self, name: str, key: str, recipe: Recipe, crew: Crew) -> Stage:
+        dataset = self.dataset if name == "train" else self.dataset.only(["train", "val"])
+        return Stage(name, key, recipe, dataset, crew, self.study.folder, self.record)
 
     def _work(self, stage: Stage) -> Row:
         if stage.name == "sweep":
             return sweep(stage, self.study.sweep)
         if stage.name == "evolve":
             return evolve(stage, self.study.evolve)
-        trained = train(stage, self._evolved_start(), lambda: self._ready_crew("train"))
+        trained = train(stage, self._evolved_start(), lambda: self._ready(self._crew("train")))
         provenance = {"run": self.study.name, "fingerprints": self.fingerprints}
         return publish(stage, trained, self.study.data, provenance)
 
@@ -69,12 +82,11 @@ class Stages:
         return stored_start(self.study.folder, evaluation)
 
     def _crew(self, name: str) -> Crew:
+        """Sized anew each time: nodes come and go."""
         if name == "train":
             return training_crew(self.study.resources, self.study.train.workers)
         return search_crew(self.study.resources)
 
-    def _ready_crew(self, name: str) -> Crew:
-        """Sized anew each time: nodes come and go."""
-        crew = self._crew(name)
+    def _ready(self, crew: Crew) -> Crew:
         await_room(crew, self.study.resources.wait_minutes)
         return crew

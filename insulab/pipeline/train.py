@@ -49,12 +49,12 @@ def publish(stage: Stage, trained: Trained, data: DataSettings, provenance: dict
     dataset, recipe, conclusion = stage.dataset, stage.recipe, trained.conclusion
     best, key = best_epoch(trained.history), key_of(stage.key, len(trained.history))
     # How to read other photos as these were read; not where these are, or their format.
-    reading = {"path": None, "synthetic": None, "format": None, "scale": dataset.scale}
+    reading = dict.fromkeys(["path", "synthetic", "format", "label_frame"])
     description = {
         **conclusion.description,
         # Where a file of starting weights lay is nobody else's business.
         "model": recipe.model.model_dump(mode="json", exclude={"weights"}),
-        "data": data.model_copy(update=reading).model_dump(mode="json"),
+        "data": data.model_copy(update={**reading, "scale": dataset.scale}).model_dump(mode="json"),
         "provenance": {
             **provenance,
             "synthetic": dataset.synthetic,

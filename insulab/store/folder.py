@@ -58,6 +58,12 @@ class Folder(ABC):
     def list(self, prefix: str = "") -> list[Entry]:
         """The files at any depth whose names start with `prefix`, sorted by name."""
 
+    def lies_in(self, other: "Folder") -> bool:
+        """Whether this is the other folder or below it, whatever links lead to either."""
+        if self.local and other.local:
+            return self.local.resolve().is_relative_to(other.local.resolve())
+        return f"{self}/".startswith(f"{str(other).rstrip('/')}/")
+
     def read_or_none(self, name: str) -> bytes | None:
         try:
             return self.read(name)

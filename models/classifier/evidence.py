@@ -12,7 +12,7 @@ from insulab.datasets.patches import Strip, cached_strip, cut_patch
 from insulab.datasets.sample import Dataset, RotatedBox
 from insulab.datasets.strings import String
 from insulab.models.classifier.examples import spans_of
-from insulab.models.classifier.settings import MGFNetSettings
+from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Floats
 
 
@@ -28,7 +28,7 @@ class Finding(NamedTuple):
 
 
 def evidence_of(
-    model: nn.Module, settings: MGFNetSettings, strips: Iterable[tuple[Strip, RotatedBox]]
+    model: nn.Module, settings: ClassifierSettings, strips: Iterable[tuple[Strip, RotatedBox]]
 ) -> list[Floats]:
     """For each string, the highest logits among its patches: (heads, defects)."""
     device = next(model.parameters()).device
@@ -51,7 +51,7 @@ def evidence_of(
 
 
 def weigh(
-    model: nn.Module, settings: MGFNetSettings, dataset: Dataset, strings: Sequence[String]
+    model: nn.Module, settings: ClassifierSettings, dataset: Dataset, strings: Sequence[String]
 ) -> list[Finding]:
     strips = ((cached_strip(dataset, string, settings.size), string.box) for string in strings)
     return [

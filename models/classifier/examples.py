@@ -18,7 +18,7 @@ from insulab.datasets.clipping import WHOLE, Span, clip
 from insulab.datasets.patches import Strip, View, cut_patch, draw_on
 from insulab.datasets.sample import Pixels, RotatedBox
 from insulab.datasets.strings import String
-from insulab.models.classifier.settings import MGFNetSettings
+from insulab.models.classifier.settings import ClassifierSettings
 
 
 class Example(NamedTuple):
@@ -33,11 +33,11 @@ class Bag(NamedTuple):
     masks: NDArray[np.float32]  # (defects, rows, columns) of a lone patch; -1 where unknown
 
 
-def spans_of(box: RotatedBox, settings: MGFNetSettings) -> list[Span]:
+def spans_of(box: RotatedBox, settings: ClassifierSettings) -> list[Span]:
     return clip(box.w, box.h, settings.k, settings.overlap) if settings.clipping else [WHOLE]
 
 
-def examples_of(string: String, settings: MGFNetSettings) -> list[Example]:
+def examples_of(string: String, settings: ClassifierSettings) -> list[Example]:
     spans = spans_of(string.box, settings)
     if string.defects is None:
         return [Example(string, spans)]

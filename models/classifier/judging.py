@@ -7,7 +7,7 @@ import numpy as np
 
 from insulab.analysis.scores import classification_scores
 from insulab.models.classifier.evidence import Finding
-from insulab.models.classifier.verdicts import Verdicts
+from insulab.models.classifier.verdicts import Floats, Labels, Verdicts
 
 
 class Findings:
@@ -20,9 +20,18 @@ class Findings:
         self.by_head = np.stack([finding.evidence for finding in self.items], axis=1)
         self.evidence = self.by_head[-1]
 
-    def scores(self, verdicts: Verdicts) -> dict[str, Any]:
-        predicted, groups = verdicts.decide(self.evidence), [f.group for f in self.items]
+    def scores(self, predicted: Labels) -> dict[str, Any]:
+        groups = [finding.group for finding in self.items]
         return classification_scores(self.labels.tolist(), predicted.tolist(), self.classes, groups)
+
+    def cross_verdicts(self, evidence: Floats, false_alarms: float | None) -> Labels:
+        """Each string's verdict, by thresholds that were fitted without its group."""
+        parts = np.unique([finding.group for finding in self.items], return_inverse=True)[1] % 5
+        predicted = np.zeros_like(self.labels)
+        for held in (parts == part for part in np.unique(parts)):
+            verdicts = Verdicts.fit(evidence[~held], self.labels[~held], false_alarms)
+            predicted[held] = verdicts.decide(evidence[held])
+        return predicted
 
     def rows(self, verdicts: Verdicts, split: str) -> list[dict[str, Any]]:
         """For the `predictions` table."""

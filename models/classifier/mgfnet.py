@@ -5,34 +5,27 @@
     steps 1, 2, 3:            max pool, then a classifier of its own
     step 4:                   attention, max pool, concatenate, the fused classifier; KL term
 
-Every classifier gives one logit for each defect class: is that defect in the patch?
+Beyond the paper, each granularity also has a locator, which learns where outlined defects are.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple, Self, cast
+from typing import cast
 
 import torch
 from timm.models.resnet import ResNet
 from torch import Tensor, nn
 from torch.nn import functional
 
-from insulab.errors import InputError
 from insulab.models.classifier.attention import RegionAttention
 from insulab.models.classifier.divergence import likeness
-from insulab.models.classifier.settings import MGFNetSettings
-from insulab.models.pretrained import create_backbone
+from insulab.models.classifier.network import Network, Output, standardise
+from insulab.models.pretrained import Backbone
 
-HEADS = ("step1", "step2", "step3", "fusion")
-
-
-class Output(NamedTuple):
-    logits: Tensor  # (patches, heads, defects)
-    likeness: Tensor | None  # (patches,), from the steps that have a KL term
-    places: list[Tensor]  # for each granularity, a map of logits for each defect
+STEPS = ("step1", "step2", "step3", "fusion")
 
 
 class Heads(nn.Module):
-    """The four classifiers. Their initial weights are what GA-GD evolves."""
+    """The four classifiers."""
 
     def __init__(self, channels: Sequence[int], defects: int) -> None:
         super().__init__()
@@ -46,15 +39,15 @@ class Heads(nn.Module):
         return torch.stack([*logits, self.fusion(attended)], -2)
 
 
-class MGFNet(nn.Module):
-    mean: Tensor
-    std: Tensor
+class MGFNet(Network):
+    heads: Heads
 
-    def __init__(self, backbone: ResNet, defects: int, attention: bool, freeze: int) -> None:
-        super().__init__()
-        channels = [cast(int, stage["num_chs"]) for stage in backbone.feature_info[-3:]]
-        stem = [backbone.conv1, backbone.bn1, backbone.act1, backbone.maxpool]
-        first, *rest = (backbone.get_submodule(f"layer{i}") for i in (1, 2, 3, 4))
+    def __init__(self, backbone: Backbone, defects: int, attention: bool) -> None:
+        super().__init__(backbone.mean, backbone.std)
+        resnet = cast(ResNet, backbone.module)
+        channels = [cast(int, stage["num_chs"]) for stage in resnet.feature_info[-3:]]
+        stem = [resnet.conv1, resnet.bn1, resnet.act1, resnet.maxpool]
+        first, *rest = (resnet.get_submodule(f"layer{i}") for i in (1, 2, 3, 4))
         self.stages = nn.ModuleList([nn.Sequential(*stem, first), *rest])
         self.heads = Heads(channels, defects)
         self.attention = nn.ModuleList(
@@ -63,59 +56,45 @@ class MGFNet(nn.Module):
         self.locators = nn.ModuleList(nn.Conv2d(count, defects, 1) for count in channels)
         for locator in self.locators:
             nn.init.constant_(locator.get_parameter("bias"), -3)  # most places hold no defect
-        self.freeze = freeze
-        self.stages[:freeze].requires_grad_(False)
-        config = getattr(backbone, "pretrained_cfg")  # noqa: B009 (timm adds it after __init__)
-        for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(config[name]))
-
-    def train(self, mode: bool = True) -> Self:
-        super().train(mode)
-        self.stages[: self.freeze].eval()  # frozen weights keep their batch statistics too
-        return self
 
     def forward(self, patches: Tensor, step: int | None = None) -> Output:
         """One step of Algorithm 1 (0 to 3) with its one head, or all four in a single pass."""
         if step is not None and step < 3:
             features = self.granularities(patches, step + 1)[-1]
             logits = self.heads.steps[step](_pool(features))[:, None]
-            return Output(logits, None, [self.locators[step](features)])
+            return Output(logits, places=[self.locators[step](features)])
         maps = self.granularities(patches)
         if step == 3:
-            return Output(self.heads.fusion(self._attend(maps))[:, None], likeness(maps), [])
+            return Output(self.fuse(self.attended(maps))[:, None], likeness(maps))
+        logits = self.heads(*self._pooled(maps))
+        if not self.training:
+            return Output(logits)
         places = [locate(features) for locate, features in zip(self.locators, maps, strict=True)]
-        return Output(self.heads(*self.pool(maps)), likeness(maps), places)
+        return Output(logits, likeness(maps), places)
+
+    def embed(self, patches: Tensor) -> tuple[Tensor, ...]:
+        return self._pooled(self.granularities(patches))
 
     def granularities(self, patches: Tensor, count: int = 3) -> list[Tensor]:
-        """m1, m2 and m3 of uint8 patches, shaped (patches, height, width, 3)."""
-        features = ((patches - self.mean) / self.std).permute(0, 3, 1, 2)
-        maps = []
+        """The first `count` of m1, m2 and m3."""
+        features, maps = self.normalise(patches), []
         for stage in self.stages[: count + 1]:
             features = stage(features)
             maps.append(features)
         return maps[1:]
 
-    def pool(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """What `Heads` takes."""
-        return torch.cat([_pool(features) for features in maps], 1), self._attend(maps)
+    def attended(self, maps: Sequence[Tensor]) -> list[Tensor]:
+        return [attend(features) for attend, features in zip(self.attention, maps, strict=True)]
 
-    def _attend(self, maps: Sequence[Tensor]) -> Tensor:
-        pairs = zip(self.attention, maps, strict=True)
-        return torch.cat([_pool(attend(features)) for attend, features in pairs], 1)
+    def fuse(self, maps: Sequence[Tensor]) -> Tensor:
+        """Eq. 6."""
+        logits: Tensor = self.heads.fusion(_pool(*maps))
+        return logits
 
-
-def build_mgfnet(settings: MGFNetSettings, defects: int) -> MGFNet:
-    backbone = create_backbone(settings.backbone, settings.weights)
-    if not isinstance(backbone, ResNet):
-        raise InputError(
-            f"model.backbone: MGFNet needs a ResNet, such as resnet50.a1_in1k, "
-            f"and {settings.backbone} is a {type(backbone).__name__}."
-        )
-    return MGFNet(backbone, defects, settings.attention, settings.freeze)
+    def _pooled(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        return _pool(*maps), _pool(*self.attended(maps))
 
 
-def _pool(features: Tensor) -> Tensor:
-    # Maxima are all large and positive. Standardising them puts every stage of every backbone on
-    # one scale, so that one learning rate and one range of genes suit them all.
-    maxima = functional.max_pool2d(features, features.shape[-2:]).flatten(1).float()
-    return functional.layer_norm(maxima, maxima.shape[1:])
+def _pool(*maps: Tensor) -> Tensor:
+    maxima = (functional.max_pool2d(features, features.shape[-2:]).flatten(1) for features in maps)
+    return torch.cat([standardise(part) for part in maxima], 1)

@@ -1,27 +1,38 @@
 """A trained classifier, loaded from its bundle. It needs no Ray and no network."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load
+from timm.models.resnet import ResNet
+from torch import nn
 
 from insulab.datasets.loading import read_dataset
 from insulab.datasets.patches import straighten
-from insulab.datasets.sample import Pixels, RotatedBox
+from insulab.datasets.photos import open_photo
+from insulab.datasets.sample import Dataset, Pixels, RotatedBox
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.strings import cut_strings, lengthwise, whole_photo
 from insulab.errors import InputError
 from insulab.models.bundle import Bundle
+from insulab.models.classifier.build import build_network
 from insulab.models.classifier.evidence import evidence_of, weigh
 from insulab.models.classifier.judging import Findings
-from insulab.models.classifier.mgfnet import build_mgfnet
-from insulab.models.classifier.settings import MGFNetSettings
+from insulab.models.classifier.mgfnet import MGFNet
+from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Verdicts
+from insulab.models.folding import fold_batch_norms
 from insulab.models.hardware import Hardware
+from insulab.models.settings import Precision
+
+PhotoLike = Pixels | str | PathLike[str]  # RGB pixels, or a file on disk or S3
+BoxLike = Sequence[float]  # cx, cy, w, h, degrees counter-clockwise
 
 
 @dataclass(frozen=True)
@@ -31,72 +42,130 @@ class Verdict:
 
 
 class Classifier:
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, precision: Precision = "auto") -> None:
         self.bundle = bundle
         stored = bundle.description
         self.classes: list[str] = stored["classes"]
-        self.settings = MGFNetSettings(**{**stored["model"], "weights": "random"})
+        self.settings = ClassifierSettings(**stored["model"], weights="random")
+        self.verdicts = Verdicts(**{field.name: stored[field.name] for field in fields(Verdicts)})
         self._data = DataSettings(**stored["data"])
-        self._verdicts = Verdicts(**{field.name: stored[field.name] for field in fields(Verdicts)})
-        network = build_mgfnet(self.settings, len(self.classes) - 1)
+        self._hardware = Hardware.detect(precision)
+        network = build_network(self.settings, len(self.classes) - 1)
         network.load_state_dict(load(bundle.weights()))
-        self.network = Hardware.detect().place(network).eval()
+        self.network = self._hardware.place(network).eval()
 
-    def predict(
-        self, photo: Pixels, boxes: Sequence[Sequence[float]] | None = None
-    ) -> list[Verdict]:
-        """A verdict for each box (cx, cy, w, h, degrees) of an RGB photo, or for all of it."""
-        photo = np.asarray(photo)
-        if photo.ndim != 3 or photo.shape[2] != 3 or photo.dtype != np.uint8:
-            raise InputError(
-                f"A photo must be uint8 RGB, shaped (height, width, 3), "
-                f"and this one is {photo.dtype}, shaped {photo.shape}."
-            )
-        height, width, _ = photo.shape
-        strings = [whole_photo(width, height)] if boxes is None else []
-        for box in (RotatedBox(*map(float, box)) for box in (() if boxes is None else boxes)):
-            if not (0 <= box.cx <= width and 0 <= box.cy <= height and min(box.w, box.h) > 0):
-                raise InputError(f"{box} is empty, or lies outside the {width}x{height} photo.")
-            strings.append(lengthwise(box))
+    def predict(self, photo: PhotoLike, boxes: Sequence[BoxLike] | None = None) -> list[Verdict]:
+        """A verdict on the string in each box. Without boxes, the whole photo is one string."""
+        pixels = self._pixels(photo)
+        strings = [_string_box(pixels, box) for box in ([None] if boxes is None else boxes)]
         if not strings:
             return []
-        strips = ((straighten(photo, box, self.settings.size), box) for box in strings)
-        with torch.inference_mode():
-            evidence = np.stack(evidence_of(self.network, self.settings, strips))[:, -1]
-        verdicts, chances = self._verdicts.decide(evidence), self._verdicts.probabilities(evidence)
+        strips = ((straighten(pixels, box, self.settings.size), box) for box in strings)
+        network = self._fast_network
+        with torch.inference_mode(), self._hardware.autocast():
+            evidence = np.stack(evidence_of(network, self.settings, strips))[:, -1]
+        verdicts, chances = self.verdicts.decide(evidence), self.verdicts.probabilities(evidence)
         return [
             Verdict(self.classes[verdict], dict(zip(self.classes, scores.tolist(), strict=True)))
             for verdict, scores in zip(verdicts, chances, strict=True)
         ]
 
+    def explain(
+        self,
+        photo: PhotoLike,
+        box: BoxLike | None = None,
+        defect: str | None = None,
+        attention: bool = True,
+    ) -> Pixels:
+        """The straightened string under a Grad-CAM map of one defect; by default the likeliest."""
+        from insulab.models.classifier.explain import (  # captum is slow to import
+            heat_along,
+            painted,
+        )
+
+        if not isinstance(self.network, MGFNet):
+            raise InputError(f"Grad-CAM is for MGFNet, and this model is {self.settings.kind}.")
+        pixels, defects = self._pixels(photo), self.classes[1:]
+        string = _string_box(pixels, box)
+        if defect is None:
+            defect = max(defects, key=self.predict(pixels, [string])[0].scores.__getitem__)
+        if defect not in defects:
+            raise InputError(f"The model's defects are {', '.join(defects)}, not {defect}.")
+        strip, column = straighten(pixels, string, self.settings.size), defects.index(defect)
+        heat = heat_along(self.network, self.settings, strip, string, column, attention)
+        return painted(strip, heat)
+
     def evaluate(self, data: str | PathLike[str]) -> dict[str, Any]:
-        """Scores on the test split, or on all the data when it has none, less the photos seen."""
-        dataset = read_dataset(self._data.model_copy(update={"path": fspath(data)}))
-        if unknown := [name for name in dataset.classes.defects if name not in self.classes]:
-            raise InputError(
-                f"{data} has the class {unknown[0]}, and the model knows only "
-                f"{', '.join(self.classes)}. Rename it with `insulab data convert`."
-            )
-        known = replace(dataset.classes, defects=tuple(self.classes[1:]))
+        """Scores on the test split, or on all the data when it has none, less the photos seen.
+
+        In float32, as when the run was scored, so that every machine gives the same figures.
+        """
+        dataset = self._read(fspath(data))
         photos = dataset.only(["test"]).photos or dataset.photos
         seen = self.bundle.has_seen(photos)
         unseen = [photo for photo in photos if photo.name not in seen]
-        strings = [
-            replace(string, label=self.classes[0]) if string.label == known.normal else string
-            for photo in unseen
-            for string in cut_strings(photo, known)
-        ]
+        strings = [string for photo in unseen for string in cut_strings(photo, dataset.classes)]
         if not strings:
             raise InputError(
                 f"{data} has no string to score: the model was trained or tuned on {len(seen):,} "
                 f"of the {len(photos):,} photos. Give it new ones."
             )
         with torch.inference_mode():
-            findings = weigh(self.network, self.settings, dataset, strings)
+            found = Findings(weigh(self.network, self.settings, dataset, strings), self.classes)
         return {
-            **Findings(findings, self.classes).scores(self._verdicts),
+            **found.scores(self.verdicts.decide(found.evidence)),
             "photos": len(unseen),
             "left_out": len(seen),
             "synthetic": dataset.synthetic,
             "notes": list(dataset.notes),
         }
+
+    @cached_property
+    def _fast_network(self) -> nn.Module:
+        network = deepcopy(self.network)
+        for module in list(network.modules()):
+            if isinstance(module, MGFNet | ResNet):
+                fold_batch_norms(module)
+        for module in network.modules():
+            if isinstance(module, nn.Conv2d | nn.Linear):
+                module.to(self._hardware.dtype)  # once, and not by autocast in every call
+        return network
+
+    def _pixels(self, photo: PhotoLike) -> Pixels:
+        if isinstance(photo, str | PathLike):
+            return open_photo(photo, self._data.scale)
+        pixels = np.asarray(photo)
+        if pixels.ndim != 3 or pixels.shape[2] != 3 or pixels.dtype != np.uint8 or not pixels.size:
+            raise InputError(
+                "A photo must be uint8 RGB, shaped (height, width, 3), "
+                f"and this one is {pixels.dtype}, shaped {pixels.shape}."
+            )
+        return pixels
+
+    def _read(self, path: str) -> Dataset:
+        """The data, with its classes spelt and ordered as the model's are."""
+        normal, *defects = self.classes
+        spelling = {name: name for name in self.classes} | self._data.class_map
+        dataset = read_dataset(self._data.model_copy(update={"path": path, "class_map": spelling}))
+        if unknown := [name for name in dataset.classes.defects if name not in defects]:
+            raise InputError(
+                f"{path} has the class {unknown[0]}, and the model knows only "
+                f"{', '.join(self.classes)}. Rename it with `insulab data convert --map`."
+            )
+        theirs = dataset.classes.normal
+        photos = tuple(replace(p, label=normal) if p.label == theirs else p for p in dataset.photos)
+        classes = replace(dataset.classes, defects=tuple(defects), normal=normal)
+        return replace(dataset, photos=photos, classes=classes)
+
+
+def _string_box(pixels: Pixels, box: BoxLike | None) -> RotatedBox:
+    height, width, _ = pixels.shape
+    if box is None:
+        return whole_photo(width, height)
+    if len(box) != 5 or not np.isfinite(box).all():
+        raise InputError(f"A box is five numbers (cx, cy, w, h, degrees), and this is {box}.")
+    rotated = RotatedBox(*map(float, box))
+    inside = 0 <= rotated.cx <= width and 0 <= rotated.cy <= height
+    if not inside or not all(0 < side <= 2 * (width + height) for side in (rotated.w, rotated.h)):
+        raise InputError(f"{rotated} is empty, or does not lie in the {width}x{height} photo.")
+    return lengthwise(rotated)

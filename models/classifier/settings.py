@@ -7,15 +7,17 @@ from pydantic import Field
 from insulab.settings import Settings
 
 
-class MGFNetSettings(Settings):
-    kind: Literal["mgfnet"] = "mgfnet"
-    """Which model this section describes."""
+class ClassifierSettings(Settings):
+    kind: Literal["mgfnet", "plain", "csra"] = "mgfnet"
+    """MGFNet, or a baseline: the backbone with one linear or CSRA head."""
     backbone: str = "resnet18.a1_in1k"
-    """A timm ResNet, by name."""
+    """A timm ResNet; for a baseline, any timm classifier or `torchvision/NAME`."""
+    block_attention: Literal["se", "cbam"] | None = None
+    """Add this module, untrained, to each block of a timm ResNet."""
     weights: str = "pretrained"
     """`pretrained`, `random`, or a safetensors file (on disk or S3) with the backbone's weights."""
     freeze: int = Field(0, ge=0, le=4)
-    """How many of the backbone's stages keep their weights; the stem counts with the first."""
+    """How many of a ResNet's stages keep their weights; the stem counts with the first."""
     size: int = Field(128, ge=32, le=1024)
     """The side of a patch, in pixels."""
     clipping: bool = True

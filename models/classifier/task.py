@@ -1,10 +1,10 @@
-"""Classifying strings with MGFNet, as a `Task`."""
+"""Classifying strings with MGFNet or a baseline, as a `Task`."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import lru_cache
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -12,14 +12,16 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from insulab.datasets.patches import cached_strip
-from insulab.datasets.sample import Dataset, Split
+from insulab.datasets.sample import SPLITS, Dataset, Split
 from insulab.datasets.strings import String, cut_strings, stray_defects
 from insulab.errors import InputError
+from insulab.models.classifier.build import build_network
 from insulab.models.classifier.evidence import Finding, weigh
 from insulab.models.classifier.examples import Example, collate, examples_of, make_bag
 from insulab.models.classifier.judging import Findings
-from insulab.models.classifier.mgfnet import HEADS, MGFNet, Output, build_mgfnet
-from insulab.models.classifier.settings import MGFNetSettings
+from insulab.models.classifier.mgfnet import STEPS
+from insulab.models.classifier.network import Network, Output
+from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Verdicts, auc, balanced_accuracy
 from insulab.models.task import Batch, Census, Conclusion
 
@@ -32,14 +34,15 @@ def strings_of(dataset: Dataset, split: Split) -> list[String]:
     return [string for photo in photos for string in cut_strings(photo, dataset.classes)]
 
 
-class MGFNetTask:
+class ClassifierTask:
     metric = "auc"
     head = "heads"
 
-    def __init__(self, settings: MGFNetSettings, dataset: Dataset) -> None:
+    def __init__(self, settings: ClassifierSettings, dataset: Dataset) -> None:
         self.settings, self.dataset = settings, dataset
         self.classes = [dataset.classes.normal, *dataset.classes.defects]
-        self.phases = HEADS if settings.schedule == "progressive" else ("joint",)
+        stepwise = settings.kind == "mgfnet" and settings.schedule == "progressive"
+        self.phases = STEPS if stepwise else ("joint",)
         self._require_two_classes()
         self._examples: dict[Split, list[Example]] = {
             split: [e for s in strings_of(dataset, split) for e in examples_of(s, settings)]
@@ -51,7 +54,7 @@ class MGFNetTask:
         }
 
     def build(self) -> nn.Module:
-        return build_mgfnet(self.settings, len(self.classes) - 1)
+        return build_network(self.settings, len(self.classes) - 1)
 
     def size(self, split: Split) -> int:
         return len(self._examples[split])
@@ -67,7 +70,7 @@ class MGFNetTask:
 
     def loss(self, model: nn.Module, batch: Batch, phase: str) -> Tensor:
         patches, members, targets, known, masks = batch
-        output: Output = model(patches, HEADS.index(phase) if phase in HEADS else None)
+        output: Output = model(patches, STEPS.index(phase) if phase in STEPS else None)
         losses = _cross_entropy(output.logits[members], targets, known)
         if output.likeness is None:
             total = losses.sum()
@@ -84,7 +87,7 @@ class MGFNetTask:
     def score(self, predictions: Sequence[Finding]) -> dict[str, float]:
         found = Findings(predictions, self.classes)
         predicted = self._verdicts(found).decide(found.evidence)
-        steps = zip(HEADS[:-1], found.by_head, strict=False)
+        steps = zip(STEPS, found.by_head[:-1], strict=False)
         return {
             "auc": auc(found.evidence, found.labels),
             "accuracy": float(np.mean(predicted == found.labels)),
@@ -98,33 +101,40 @@ class MGFNetTask:
         val_rows = tuning.rows(verdicts, "val")
         return Conclusion(
             description={"classes": self.classes, **asdict(verdicts)},
-            test=testing.scores(verdicts),
+            test=testing.scores(verdicts.decide(testing.evidence)),
             predictions=val_rows + testing.rows(verdicts, "test"),
             gallery=self._gallery(val_rows),
         )
 
+    def cross_score(self, predictions: Sequence[Finding]) -> dict[str, float]:
+        found = Findings(predictions, self.classes)
+        verdicts = [found.cross_verdicts(e, self.settings.false_alarms) for e in found.by_head]
+        scores = found.scores(verdicts[-1])
+        flat = {"auc": auc(found.evidence, found.labels)}
+        for name, (low, high) in scores["intervals"].items():
+            flat |= {name: scores[name], f"{name}_low": low, f"{name}_high": high}
+        flat |= {f"recall_{c}": value for c, value in scores["recall"].items() if value is not None}
+        for head, predicted in zip(STEPS, verdicts[:-1], strict=False):
+            flat[f"balanced_accuracy_{head}"] = balanced_accuracy(predicted, found.labels)
+        return flat
+
     def census(self) -> Census:
-        items = {split: self._count(split) for split in get_args(Split)}
+        items = {split: self._count(split) for split in SPLITS}
         if not items["test"]:
             raise InputError(f"The test split of {self.dataset.root} holds no string.")
         notes = []
         if stray := sum(stray_defects(p, self.dataset.classes) for p in self.dataset.photos):
             notes.append(f"{stray:,} labelled defects lie on no string, and were not used.")
-        for split, counts in items.items():
-            if absent := [name for name in self.classes if name not in counts]:
-                notes.append(f"The {split} split has no string of class {', '.join(absent)}.")
         return Census(self.classes, items, notes)
 
     def features(self, model: nn.Module, batch: Batch) -> Batch:
         patches, members, targets, known, _ = batch
-        network = cast(MGFNet, model)
-        pooled, attended = network.pool(network.granularities(patches))
-        return pooled[members], attended[members], targets, known
+        return *(part[members] for part in cast(Network, model).embed(patches)), targets, known
 
     def head_loss(self, head: Callable[..., Tensor], features: Batch) -> Tensor:
         # No alpha or beta here: fitness must mean the same whatever the sweep chose.
-        pooled, attended, targets, known = features
-        return _cross_entropy(head(pooled, attended), targets, known).mean()
+        *embedded, targets, known = features
+        return _cross_entropy(head(*embedded), targets, known).mean()
 
     def _count(self, split: Split) -> dict[str, int]:
         return dict(Counter(string.label for string in strings_of(self.dataset, split)))

@@ -45,7 +45,7 @@ class Verdicts:
             slope, offset = _logistic_fit(values, yes, np.ones(len(yes)))
             slopes.append(slope)
             offsets.append(offset)
-        if false_alarms is not None:
+        if false_alarms is not None and (labels == 0).any():
             margins = np.sort((evidence[labels == 0] - thresholds).max(1))[::-1]
             shift = margins[int(false_alarms * len(margins))] + 1e-6
             thresholds = [float(threshold + shift) for threshold in thresholds]

@@ -11,7 +11,12 @@ def advisor(**settings):
 
 def row(candidate, value):
     parameters = json.dumps(candidate.parameters)
-    return {"number": candidate.number, "parameters": parameters, "status": "complete", "value": value}
+    return {
+        "number": candidate.number,
+        "parameters": parameters,
+        "status": "complete",
+        "value": value,
+    }
 
 
 def test_an_advisor_told_of_the_record_suggests_what_the_first_would_have():
@@ -43,6 +48,6 @@ def test_choices_are_each_tried_once():
 
 
 def test_the_first_trial_may_lie_outside_the_space_and_integers_stay_whole():
-    choosing = advisor(space={"model.size": {"low": 32, "high": 40}})
+    choosing = advisor(space={"model.size": {"low": 48, "high": 56}})
     assert choosing.ask(0).parameters == {"model.size": Recipe().model.size}
-    assert choosing.ask(1).parameters["model.size"] in range(32, 41)
+    assert choosing.ask(1).parameters["model.size"] in range(48, 57)

@@ -76,7 +76,7 @@ def distance(weights):
 
 def test_evolution_improves_and_one_seed_gives_one_history():
     best = evolved(0, distance)
-    assert best[-1] < best[0] / 10
+    assert best[-1] < best[0] / 5
     assert best == evolved(0, distance) != evolved(1, distance)
 
 

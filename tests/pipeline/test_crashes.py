@@ -1,0 +1,62 @@
+"""The driver is killed or stopped in each stage, and the same command is run again."""
+
+import json
+from contextlib import suppress
+
+import pandas as pd
+import psutil
+
+from insulab.store.files import open_folder
+from insulab.store.record import read_table
+from insulab.store.tables import EPOCHS, EVALUATIONS, TABLES
+
+# Each stage is long enough to be caught in the middle.
+LONG = ["sweep.trials=8", "sweep.pruning=none", "sweep.epochs=3", "train.epochs=8"]
+LONG += ["evolve.generations=12", "evolve.steps=60", "resources.workers=1", "resources.cpus=1"]
+
+
+def stored(run):
+    return {name: read_table(run, table).to_pylist() for name, table in TABLES.items()}
+
+
+def test_kill_9_in_each_stage_loses_and_repeats_nothing(command, tiny_study, tmp_path):
+    run, snapshots = open_folder(tmp_path / "runs" / "tiny"), []
+    for stage, table in (("sweep", EVALUATIONS), ("evolve", EVALUATIONS), ("train", EPOCHS)):
+        driver = command("run", tiny_study, *LONG)
+        driver.until(lambda: stage in read_table(run, table)["stage"].to_pylist())  # noqa: B023
+        family = driver.process.children(recursive=True)
+        driver.process.kill()
+        driver.process.wait()
+        assert run.read_json(f"stages/{stage}.json")["winner"] is None, "it was caught too late"
+        snapshots.append(stored(run))
+        for process in psutil.wait_procs(family, timeout=60)[1]:
+            with suppress(psutil.NoSuchProcess):
+                assert process.status() == psutil.STATUS_ZOMBIE, process.cmdline()
+
+    last = command("run", tiny_study, *LONG, "--json").finish()
+
+    assert json.loads(last.out)["state"] == "finished"
+    final = stored(run)
+    for snapshot in snapshots:
+        assert all(final[name][: len(rows)] == rows for name, rows in snapshot.items())
+    for name, table in TABLES.items():
+        assert len(run.list(f"results/{name}/")) == 1
+        assert not pd.read_parquet(run.local / "results" / name).duplicated(table.identity).any()
+    assert sorted(r["number"] for r in final["evaluations"] if r["stage"] == "sweep") == [*range(8)]
+    assert [r["epoch"] for r in final["epochs"] if r["stage"] == "train"] == [*range(1, 9)]
+    # The record would drop a repeat, so ask the log, which notes all that was computed.
+    _, second, *_, fourth = run.read("logs/insulab.log").decode().split("Running in")[1:]
+    assert not any(f"trial {row['number']} " in second for row in snapshots[0]["evaluations"])
+    assert "train 1/8" not in fourth
+
+
+def test_stop_from_another_terminal_keeps_the_work(command, tiny_study, tmp_path):
+    run = open_folder(tmp_path / "runs" / "tiny")
+    driver = command("sweep", tiny_study, *LONG, "sweep.trials=500")
+    driver.until(lambda: "sweep 1/500" in driver.err)
+    family = driver.process.children(recursive=True)
+    assert "in use by" in command("sweep", tiny_study, *LONG, "sweep.trials=500").finish(2).err
+    command("stop", run).finish()
+    assert "Finished work is kept" in driver.finish(1).err
+    assert len(read_table(run, EVALUATIONS)) >= driver.err.count("complete") > 0
+    assert not [p for p in psutil.wait_procs(family, 30)[1] if p.status() != psutil.STATUS_ZOMBIE]

@@ -15,12 +15,13 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold credentials
 )
 
-for name in ("run", "sweep", "evolve", "train", "compare"):
-    app.command(name, rich_help_panel="Search and train")(getattr(stages, name))
-for command in (remote.submit, remote.status, remote.logs, remote.stop):
-    app.command(rich_help_panel="Clusters and running studies")(command)
-for command in (results.report, results.evaluate):
-    app.command(rich_help_panel="Results")(command)
+for panel, module, names in (
+    ("Search and train", stages, ("run", "sweep", "evolve", "train", "compare")),
+    ("Clusters and running studies", remote, ("submit", "status", "logs", "stop")),
+    ("Results", results, ("report", "evaluate")),
+):
+    for name in names:
+        app.command(name, rich_help_panel=panel)(getattr(module, name))
 app.add_typer(data.app, name="data", rich_help_panel="Data")
 
 

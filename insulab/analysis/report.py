@@ -3,6 +3,7 @@
 import yaml
 
 from insulab.analysis import plots
+from insulab.analysis.comparison import in_words
 from insulab.analysis.frames import ranked
 from insulab.analysis.gallery import gallery
 from insulab.analysis.pages import render
@@ -26,12 +27,14 @@ def write_report(run: Run) -> str:
             plots.learning_curves(run),
         ],
         "evolve": [plots.best_so_far(run, "evolve"), plots.generations(run), plots.ancestry(run)],
+        "compare": [plots.comparison(run)],
         "cost": [plots.timeline(run)],
     }
     page = render(
         _REPORT,
         run=run,
         plots={name: [p for p in drawn if p is not None] for name, drawn in sections.items()},
+        variants=in_words(run.comparison),
         gallery=gallery(run),
         settings=list(space(run.study)),
         best_trials=ranked(run.rows("sweep")).head(_BEST_TRIALS).to_dict("records"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import yaml
 
-from insulab.analysis import summary
+from insulab.analysis import comparison, summary
 from insulab.analysis.frames import to_frame
 from insulab.errors import InputError
 from insulab.store.files import Folder, open_folder
@@ -55,6 +56,7 @@ class Run:
         self.stages: dict[str, dict[str, Any]] = {
             name: stage for name in STAGES if (stage := self.read_json(f"stages/{name}.json"))
         }
+        self.compared: dict[str, Any] = self.read_json("comparison.json") or {}
 
     @cached_property
     def evaluations(self) -> pd.DataFrame:
@@ -70,6 +72,16 @@ class Run:
     def predictions(self) -> pd.DataFrame:
         """The final model's verdict on each validation and test string."""
         return self._frame(PREDICTIONS)
+
+    @cached_property
+    def comparison_by_seed(self) -> pd.DataFrame:
+        """The held-out metrics of each variant and seed of the last `compare`."""
+        return comparison.by_seed(self.rows("compare"), self.compared.get("variants", {}))
+
+    @property
+    def comparison(self) -> pd.DataFrame:
+        """A row for each variant of the last `compare`, with its means over the seeds."""
+        return comparison.table(self.comparison_by_seed)
 
     @property
     def winner(self) -> dict[str, dict[str, Any]]:
@@ -91,6 +103,9 @@ class Run:
         """`stopped` is inside a stage, and `searched` is after a search, with no model yet."""
         if self._running:
             return "running"
+        if self.compared and not self.stages:
+            planned = {key for keys in self.compared["variants"].values() for key in keys}
+            return "searched" if planned <= set(self.evaluations["key"]) else "stopped"
         if not self.stages or len(self.winner) < len(self.stages):
             return "stopped"
         return "finished" if "train" in self.winner else "searched"
@@ -121,6 +136,7 @@ class Run:
                 name: stage | {"evaluations": summary.count_statuses(self.rows(name))}
                 for name, stage in self.stages.items()
             },
+            "comparison": json.loads(self.comparison.to_json(orient="index")),
             "test": self.test,
             "notes": summary.notes(self),
         }
@@ -140,7 +156,8 @@ class Run:
         return render("overview.html", run=self)
 
     def _frame(self, table: Table) -> pd.DataFrame:
-        current = pa.array([stage["stage_key"] for stage in self.stages.values()], pa.string())
+        stages = filter(None, [*self.stages.values(), self.compared])
+        current = pa.array([stage["stage_key"] for stage in stages], pa.string())
         rows = read_table(self.folder, table)
         wanted = pc.field("stage_key").isin(current)
         if table is not EPOCHS and (train := self.stages.get("train")):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from insulab.analysis.comparison import in_words
 from insulab.analysis.frames import complete, ranked
 from insulab.analysis.space import ranges
 
@@ -28,7 +29,15 @@ def as_text(run: Run) -> str:
     for name in run.stages:
         first, *rest = stage_lines(run, name)
         lines += [f"  {name:<7} {first}", *(f"  {'':<7} {line}" for line in rest)]
+    if len(run.comparison):
+        lines += [comparison_caption(run), in_words(run.comparison).to_string()]
     return "\n".join([*lines, *(f"Note: {note}" for note in notes(run))])
+
+
+def comparison_caption(run: Run) -> str:
+    folds = run.compared["folds"]
+    where = f"by {folds}-fold cross-validation" if folds > 1 else "on the validation split"
+    return f"Variants, in per cent of {'synthetic ' * run.synthetic}strings, {where}:"
 
 
 def title(run: Run) -> str:
@@ -90,7 +99,7 @@ def notes(run: Run) -> list[str]:
 
 
 def _failures(run: Run) -> Iterator[str]:
-    for name in run.stages:
+    for name in (*run.stages, "compare"):
         rows = run.rows(name)
         errors = rows.loc[rows["status"] == "failed", "error"].fillna("")
         if len(errors):
@@ -127,7 +136,8 @@ def count_statuses(rows: pd.DataFrame) -> dict[str, int]:
 
 
 def total_seconds(run: Run) -> float:
-    return float(sum(stage["seconds"] or 0 for stage in run.stages.values()))
+    stages = [*run.stages.values(), run.compared]
+    return float(sum(stage.get("seconds") or 0 for stage in stages))
 
 
 def measure(metric: str) -> str:

@@ -1,5 +1,6 @@
 """Running the stages that have work left, on Ray."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -57,10 +58,14 @@ class Stages:
         key = key_of(self.fingerprints["settings"], "compare")
         field = entrants(key, recipe, settings)
         variants = {name: [e.key for e in field if e.variant == name] for name in settings.variants}
-        plan = {"stage_key": key, "folds": settings.folds, "variants": variants}
-        self.study.folder.write_json("comparison.json", plan)
+        folder, name = self.study.folder, "comparison.json"
+        spent = folder.read_json(name)["seconds"] if folder.exists(name) else 0
+        plan = {"stage_key": key, "folds": settings.folds, "variants": variants, "seconds": spent}
+        folder.write_json(name, plan)
         crew = self._ready(search_crew(self.study.resources, jobs=len(field)))
+        started = time.monotonic()
         compare(self._stage("compare", key, recipe, crew), settings)
+        folder.write_json(name, plan | {"seconds": round(spent + time.monotonic() - started, 2)})
 
     def _stage(self, name: str, key: str, recipe: Recipe, crew: Crew) -> Stage:
         dataset = self.dataset if name == "train" else self.dataset.only(["train", "val"])

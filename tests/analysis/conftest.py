@@ -47,7 +47,9 @@ def write_run(
     facts = {"root": "scenes", "synthetic": True, "notes": ["Two photos were regrouped."]}
     folder.write_json("data.json", facts | {"classes": classes, "photos": splits, "items": items})
     with Record(folder) as record:
-        for stage in stages:
+        if "compare" in stages:
+            _compare(rng, record, folder, classes)
+        for stage in (stage for stage in stages if stage != "compare"):
             ids, extra = {"stage": stage, "stage_key": f"{stage}-1"}, {}
             if stage == "sweep":
                 rows, epochs = _sweep(rng, trials)
@@ -133,6 +135,20 @@ def _evolve(rng, generations, population):
             parents=[f"g{g - 1}-0-{p}" for p in rng.integers(population, size=2)] if bred else [],
             metrics={"diversity": 0.5 if role else 0.5 - 0.4 * g / generations},
         )
+
+
+def _compare(rng, record, folder, classes):
+    variants = {name: [f"c{n}-{seed}" for seed in range(3)] for n, name in enumerate(classes[:2])}
+    for number, key in enumerate(key for keys in variants.values() for key in keys):
+        score = 0.7 + 0.02 * number
+        names = ["auc", "accuracy", "abnormal_accuracy", "balanced_accuracy"]
+        metrics = dict.fromkeys(names, score) | {f"recall_{c}": rng.random() for c in classes}
+        metrics |= {"balanced_accuracy_low": score - 0.1, "balanced_accuracy_high": score + 0.1}
+        metrics |= {"parameters": 11e6, "per_second": 90, "pretrained": 1}
+        row = _row(key, score, 7200 + 5 * number, 5, 0, metrics=metrics, number=number)
+        record.add(EVALUATIONS, [row | {"stage": "compare", "stage_key": "compare-1"}])
+    plan = {"stage_key": "compare-1", "folds": 5, "variants": variants, "seconds": 0}
+    folder.write_json("comparison.json", plan)
 
 
 def _train(rng, record, folder, classes):

@@ -17,7 +17,9 @@ def line(axes, label):
 
 
 @pytest.mark.parametrize("name", plots.__all__)
-def test_every_plot_labels_its_axes_and_says_synthetic(run, name):
+def test_every_plot_labels_its_axes_and_says_synthetic(run, invented, name):
+    if name == "comparison":
+        run = open_run(invented("compared", stages=["compare"]))
     plot = getattr(plots, name)(open_runs(run.folder) if name == "scores_by_run" else run)
     assert plot.axes[0].get_xlabel()
     assert plot.axes[0].get_ylabel()

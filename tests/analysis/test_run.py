@@ -134,3 +134,12 @@ def test_a_summary_needs_no_heavy_library(invented):
         "assert not {'torch', 'ray', 'matplotlib', 'optuna'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code, str(invented())], check=True)
+
+
+def test_a_comparison_gives_means_over_seeds(invented):
+    run = open_run(invented(stages=["compare"]))
+    assert run.state == "searched"
+    assert list(run.comparison["balanced_accuracy"]) == pytest.approx([0.72, 0.78])
+    assert list(run.comparison["balanced_accuracy_sd"]) == pytest.approx([0.02, 0.02])
+    assert "72.0 (62.0-82.0)" in run.summary()
+    assert "synthetic strings, by 5-fold cross-validation" in run.summary()

@@ -3,6 +3,7 @@
 Each returns a matplotlib figure, or None when the run does not hold enough to draw it.
 """
 
+from insulab.analysis.plots.compare import comparison
 from insulab.analysis.plots.evolve import ancestry, generations
 from insulab.analysis.plots.model import confusion, precision_recall, scores_by_run, training
 from insulab.analysis.plots.search import best_so_far, timeline
@@ -17,6 +18,7 @@ from insulab.analysis.plots.sweep import (
 __all__ = [
     "ancestry",
     "best_so_far",
+    "comparison",
     "confusion",
     "generations",
     "importances",

@@ -99,7 +99,7 @@ def timeline(run: Run) -> Plot | None:
     end, many = start + jobs["seconds"], len(jobs) > MANY
     x = np.stack([start, end, end, start], axis=1)
     corners = np.stack([x, lane[:, None] + np.array([-0.4, -0.4, 0.4, 0.4])], axis=2)
-    for stage, colour in zip(STAGES, COLOURS, strict=False):
+    for stage, colour in zip((*STAGES, "compare"), COLOURS, strict=False):
         if len(bars := corners[jobs["stage"] == stage]):
             shapes = PolyCollection(list(bars), facecolor=colour, label=stage, rasterized=many)
             # An edge parts wide bars, and keeps thin ones from vanishing.

@@ -23,6 +23,9 @@ def private_environment(home: Path) -> dict[str, str]:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_USAGE_STATS_REPORT_URL": "disabled:",  # else it reports that reports are off
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # else 127.0.0.1 becomes the LAN address
+        # At Ray's usual low priority, one starved thread stalls all of a worker's threads at each
+        # operation, and a busy browser makes training many times slower.
+        "RAY_worker_niceness": "0",
         "GLOO_SOCKET_IFNAME": _LOOPBACK,
         "NCCL_SOCKET_IFNAME": _LOOPBACK,
         # Python finds `pip install --user` packages through the home.

@@ -37,8 +37,9 @@ def in_words(result: pd.DataFrame) -> pd.DataFrame:
             return "-" if pd.isna(row[name]) else f"{100 * row[name]:.1f}"
 
         main = "balanced_accuracy"
+        low, high = percent(main + "_low"), percent(main + "_high")
         return {
-            "balanced (95%)": f"{percent(main)} ({percent(main + '_low')}-{percent(main + '_high')})",
+            "balanced (95%)": f"{percent(main)} ({low}-{high})",
             "sd": percent(main + "_sd"),
             "accuracy": percent("accuracy"),
             "abnormal": percent("abnormal_accuracy"),

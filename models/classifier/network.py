@@ -16,7 +16,7 @@ class Output(NamedTuple):
 
 
 class Network(nn.Module, ABC):
-    """From uint8 patches, shaped (patches, height, width, 3), to one logit for each defect class."""
+    """From uint8 patches, shaped (patches, height, width, 3), to a logit for each defect."""
 
     heads: nn.Module  # takes what `embed` gives; its initial weights are what GA-GD evolves
     mean: Tensor

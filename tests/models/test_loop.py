@@ -48,7 +48,8 @@ from insulab.models.loop import Trainer, initial_model
 from insulab.study import load_study
 
 study, folder, rank = load_study(sys.argv[1]), sys.argv[2], int(sys.argv[3])
-task = make_task(study.recipe.varied({"model.schedule": "progressive"}).model, load_dataset(study.data, 0))
+settings = study.recipe.varied({"model.schedule": "progressive"}).model
+task = make_task(settings, load_dataset(study.data, 0))
 task.size = lambda split: 11  # two batches of five, and one that leaves a worker with nothing
 changes = {"train.batch_size": 5, "train.optimizer": "sgd", "train.precision": "float32"}
 

@@ -1,7 +1,6 @@
 """Stages alone and extended, on one private Ray that the tests' own process has started."""
 
 import os
-import shutil
 from pathlib import Path
 
 import pytest

@@ -20,6 +20,11 @@ from insulab.errors import InputError, InsulabError
 STOP_SECONDS = 60  # for a driver to store its last rows, before Ray kills it
 
 _TIMEOUTS = (5, 120)  # to connect, and to answer
+_CHATTY_LOGGERS = (
+    "ray.dashboard.modules.dashboard_sdk",
+    "ray.dashboard.modules.job.sdk",
+    "ray._private.runtime_env.packaging",
+)
 _VARIABLES = {
     "PYTHONUNBUFFERED": "1",
     "RAY_JOB_STOP_SIGNAL": "SIGINT",  # else Ray blocks it, and a stop through the lease is unheard
@@ -57,7 +62,7 @@ class Cluster:
     """The cluster whose dashboard is at an http(s) address. Ray finds the token."""
 
     def __init__(self, address: str) -> None:
-        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+        for name in _CHATTY_LOGGERS:
             logging.getLogger(name).setLevel(logging.WARNING)
         self.address = address
         try:

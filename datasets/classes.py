@@ -81,7 +81,10 @@ def roles(photos: Sequence[Photo], settings: DataSettings) -> tuple[Classes, lis
             "Set data.strings if that is wrong."
         )
     elif not strings and drawn:
-        notes.append("No class is named like an insulator string. If one is, set data.strings.")
+        notes.append(
+            "No class is named like an insulator string, so a classifier takes each photo as one. "
+            "If one is, set data.strings."
+        )
     elif not strings and normal not in found:
         notes.append("No class is named like the normal one. If one is, set data.normal.")
     if (alike := [name for name in defects if sounds_normal(name)]) and not settings.defects:

@@ -36,10 +36,11 @@ def convert(dataset: Dataset, out: Folder, target: Target) -> list[str]:
         )
     paths: dict[str, str] = {}
     taken: set[str] = set()
+    drawn = any(photo.regions for photo in dataset.photos)
     with bar("convert", len(dataset.photos)) as progress:
         for photo in dataset.photos:
             content, suffix = _upright(read_bytes(dataset, photo), photo.name)
-            path = wanted = _path(photo, target)
+            path = wanted = _path(photo, target, drawn)
             while names.fold(path) in taken:  # a.jpg and a.png would share a label file
                 path = f"{wanted}-{len(taken)}" if path == wanted else f"{path}-"
             taken.add(names.fold(path))
@@ -51,12 +52,12 @@ def convert(dataset: Dataset, out: Folder, target: Target) -> list[str]:
     return list(_losses(dataset, target))
 
 
-def _path(photo: Photo, target: Target) -> str:
+def _path(photo: Photo, target: Target, drawn: bool) -> str:
     """Where the photo goes, without a suffix."""
     base = posixpath.basename(photo.name)
     base = base.replace(".parquet#", "-") if ".parquet#" in base else posixpath.splitext(base)[0]
     split = photo.split or ""
-    if target == "yolo" and photo.label is not None:
+    if target == "yolo" and photo.label is not None and not drawn:
         # A class name must stay one folder, and a visible one.
         folder = "".join(c if c.isalnum() or c in " _-" else f"%{ord(c):02X}" for c in photo.label)
         return posixpath.join(split, folder, base)
@@ -82,6 +83,8 @@ def _losses(dataset: Dataset, target: Target) -> Iterator[str]:
     regions = [region for photo in dataset.photos for region in photo.regions]
     if target != "coco" and any(region.outline for region in regions):
         yield "An object with an outline keeps only that; its box will be the outline's own."
+    if target != "coco" and regions and any(photo.label is not None for photo in dataset.photos):
+        yield "Only COCO keeps the class of a whole photo beside its objects."
     if target != "coco" and dataset.synthetic:
         yield "Only COCO records that these photos are synthetic."
     if target == "yolo":

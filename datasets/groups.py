@@ -22,10 +22,14 @@ def with_groups(
 ) -> tuple[Photo, ...]:
     """Give every photo a group, named after the first stated group or else photo in it."""
     stated = [list(_stated_groups(photo, settings, problems)) for photo in photos]
+    if any(photo.group for photo in photos):
+        for photo in (photo for photo, groups in zip(photos, stated, strict=True) if not groups):
+            problems.warn(photo.name, "has no group, as others do, so it may leak. Give it one.")
     pairs = copy_pairs(photos, settings.copy_likeness)
     first: dict[tuple[str, str], int] = {}
     for i, photo in enumerate(photos):
-        ties = [("digest", photo.digest), *(("group", group) for group in stated[i])]
+        ties = [("group", names.fold(group).replace(" ", "")) for group in stated[i]]
+        ties.append(("digest", photo.digest))
         # Roboflow names the augmented copies of a.jpg a_jpg.rf.<hash>.jpg.
         original, roboflow, _ = names.stem(photo.name).partition(".rf.")
         if roboflow:

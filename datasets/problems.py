@@ -11,6 +11,10 @@ from insulab.errors import InputError
 
 NO_AREA = "left out, as it has no area. Redraw or remove it."
 
+# What CVAT records about every object, and the values of an attribute that is not set.
+_BOOKKEEPING = ("occluded", "rotation", "track_id", "keyframe", "score", "is_crowd")
+_UNSET = ("", "false", "none", "0")
+
 
 class Problem(NamedTuple):
     file: str
@@ -29,6 +33,13 @@ class Problems(list[Problem]):
 
     def warn(self, file: str, cause: str, detail: str = "") -> None:
         self.append(Problem(file, cause, False, detail))
+
+    def unused(self, file: str, attributes: Iterable[tuple[str, object]]) -> None:
+        """Report attributes of objects: some teams mark a defect with one, and not with a class."""
+        found = {name for name, value in attributes if str(value).lower() not in _UNSET}
+        if names := sorted(found.difference(_BOOKKEEPING)):
+            cause = "tags and attributes are not used. If one marks a defect, make it a class."
+            self.warn(file, cause, some_of(names))
 
     @contextmanager
     def catch(self, file: str, detail: str = "") -> Iterator[None]:

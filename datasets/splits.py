@@ -1,7 +1,7 @@
 """Seeded, stratified splits that keep every group whole."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -65,11 +65,23 @@ def split(
     if missing:
         chosen |= _deal(train, {"train": 1 - sum(missing.values()), **missing}, {}, random)
 
+    placed = tuple(replace(p, split=chosen[p.group or p.name]) for p in photos)
+    return placed, [*notes, *_gaps(placed, classes)]
+
+
+def _gaps(photos: Sequence[Photo], classes: Classes) -> Iterator[str]:
+    """What each split lacks. A defect beside a graver one gives no string its class."""
+    drawn: dict[Split | None, set[str]] = {name: set() for name in SPLITS}
+    whole: dict[Split | None, set[str]] = {name: set() for name in SPLITS}
+    for photo in photos:
+        drawn[photo.split].update(labels_of(photo))
+        whole[photo.split].update(string.label for string in cut_strings(photo, classes))
+    every_string = set[str]().union(*whole.values())
     for name in SPLITS:
-        held = {stratum for group in groups if chosen[group] == name for stratum in strata[group]}
-        if lacking := sorted(set().union(*strata.values()) - held):
-            notes.append(f"The {name} split has no example of {some_of(lacking, 12)}.")
-    return tuple(replace(p, split=chosen[p.group or p.name]) for p in photos), notes
+        if lacking := every_string.union(*drawn.values()) - drawn[name] - whole[name]:
+            yield f"The {name} split has no example of {some_of(sorted(lacking), 12)}."
+        if hidden := (every_string & drawn[name]) - whole[name]:
+            yield f"No string in the {name} split has the class {some_of(sorted(hidden), 12)}."
 
 
 def cross_validation(

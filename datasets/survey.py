@@ -9,6 +9,7 @@ from insulab.datasets.formats import names
 from insulab.datasets.formats.draft import Draft
 from insulab.datasets.formats.listing import Listing
 from insulab.datasets.formats.recognise import READERS, recognise
+from insulab.datasets.formats.split_lists import listed_splits
 from insulab.datasets.groups import with_groups
 from insulab.datasets.placing import LabelFrame, frame_of, place
 from insulab.datasets.probing import Probe, probe_all
@@ -34,7 +35,10 @@ def survey(settings: DataSettings) -> Survey:
     listing = Listing(_open(settings.path))
     problems = listing.problems
     format_name, files = recognise(listing, settings.format)
-    drafts = _once_each(_drafts(listing, format_name, files), problems)
+    drafts = _once_each(_joined(_drafts(listing, format_name, files)), problems)
+    listed = listed_splits(listing) if drafts and listing.photos else {}
+    for draft in drafts:
+        draft.split = listed.get(draft.name, draft.split)
     bare = _unlabelled(listing, others_expected=settings.format is not None)
     if not drafts and not listing.photos and not any(problem.fatal for problem in problems):
         raise InputError(
@@ -88,6 +92,23 @@ def _drafts(listing: Listing, format_name: FormatName, files: list[str]) -> Iter
         with listing.problems.catch(file):
             yield listing.draft(listing.photo_of(file), file)
             listing.problems.warn(file, "empty, so its photo is a negative. Was it saved in full?")
+
+
+def _joined(drafts: Iterable[Draft]) -> Iterator[Draft]:
+    """One draft for a photo that has a label file in each class's folder, as CPLID's have."""
+    firsts: dict[object, Draft] = {}
+    folders: set[tuple[str, str]] = set()
+    for draft in drafts:
+        folder = names.parent(draft.file)
+        of_one_class = {names.fold(shape.label) for shape in draft.shapes} == {folder}
+        if not of_one_class or (draft.name, folder) in folders:
+            yield draft
+            continue
+        folders.add((draft.name, folder))
+        first = firsts.setdefault((draft.name, draft.size), draft)
+        if first is not draft:
+            first.shapes += draft.shapes
+    yield from firsts.values()
 
 
 def _unlabelled(listing: Listing, others_expected: bool) -> list[Draft]:

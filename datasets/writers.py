@@ -94,7 +94,7 @@ def labelme(dataset: Dataset, paths: Paths) -> Files:
 
 def yolo(dataset: Dataset, paths: Paths) -> Files:
     """Boxes if all objects are upright boxes, else outlines: YOLO's trainers take no mixture."""
-    if any(photo.label is not None for photo in dataset.photos):
+    if not _region_classes(dataset) and any(photo.label is not None for photo in dataset.photos):
         return  # YOLO keeps a photo's class in its folder's name
     objects = [r for photo in dataset.photos for r in photo.regions if not r.crowd]
     classes = sorted({region.label for region in objects})

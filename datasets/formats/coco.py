@@ -101,6 +101,7 @@ def _drafts(listing: Listing, file: str, content: _File) -> Iterator[Draft]:
     if content.annotations is None:  # a list of photos whose labels are withheld
         listing.claimed -= {draft.name for draft in drafts.values() if draft}
         return
+    attributes: list[tuple[str, object]] = []
     for index, record in enumerate(content.annotations):
         with listing.problems.catch(file, f"annotations[{index}]"):
             annotation = _Annotation.model_validate(record)
@@ -110,6 +111,9 @@ def _drafts(listing: Listing, file: str, content: _File) -> Iterator[Draft]:
                 raise ValueError("no category has its category_id. Add the category.")
             if owner := drafts[annotation.image_id]:
                 owner.shapes.append(_shape(annotation, classes[annotation.category_id]))
+            if isinstance(annotation.attributes, dict):
+                attributes += annotation.attributes.items()
+    listing.problems.unused(file, attributes)
     yield from filter(None, drafts.values())
 
 

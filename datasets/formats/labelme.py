@@ -104,7 +104,8 @@ def _objects(records: list[Any], file: str, problems: Problems) -> Iterator[Shap
             if drawn.shape_type in _WITHOUT_AREA:
                 problems.warn(file, NO_AREA, f"{drawn.label}, a {drawn.shape_type}")
             else:
-                key = index if drawn.group_id is None else (drawn.label, drawn.group_id)
+                label = names.fold(drawn.label).replace(" ", "")
+                key = (label, drawn.group_id) if drawn.group_id else index
                 objects[key].append(_shape(drawn))
     for first, *others in objects.values():
         if others:

@@ -133,6 +133,16 @@ class Listing:
     def has_photo(self, file: str) -> bool:
         return names.stem(file) in self._by_stem
 
+    @cached_property
+    def _labelled_places(self) -> set[tuple[tuple[str, ...], str]]:
+        """The flights and towers that keep label files of their own, with those files' suffix."""
+        return {
+            (place, file[-4:].lower())
+            for file in self.ending(".json", ".xml", ".txt")
+            if names.telling_folders(file)
+            and names.stem(file) in self._by_place.get(place := names.place(file), {})
+        }
+
     def photo_of(self, file: str, stated: str | None = None) -> str:
         """The photo of a label file that describes one photo.
 
@@ -150,7 +160,8 @@ class Listing:
                 photo
                 for photo in self._by_stem.get(names.stem(file))
                 or self._by_stem.get(names.stem(stated or file), [])
-                if split is None or names.split_of_folder(photo) in (None, split)
+                if (split is None or names.split_of_folder(photo) in (None, split))
+                and (names.place(photo), file[-4:].lower()) not in self._labelled_places
             ]
         return _best(own, stated or file.rpartition(".")[0], file, names.split_of_folder(file))
 
@@ -158,11 +169,18 @@ class Listing:
         """The photo that `file` means by a path, which may be one of another computer."""
         # Where the path names one of our folders, a namesake from another flight is not its photo.
         parent = names.parent(stated)
-        among = self._by_stem
+        stem, home = names.stem(stated), names.place(file)
+        among = self._by_stem.get(stem, [])
         if parent in self._by_parent and names.telling_folders(f"{parent}/"):
-            among = self._by_parent[parent]
-        found = self._at(stated, file) or among.get(names.stem(stated), [])
-        return _best(found, stated, file, split)
+            among = self._by_parent[parent].get(stem, [])
+        elif home in self._by_place and names.telling_folders(file):  # it lies in a flight's folder
+            among = [photo for photo in among if names.place(photo)[: len(home)] == home]
+        photo = _best(self._at(stated, file) or among, stated, file, split)
+        suffix = posixpath.splitext(names.fold(stated))[1]
+        if suffix in names.PHOTO_SUFFIXES and not photo.lower().endswith(suffix):
+            cause = "a photo is missing, so its namesake of another type was used. Check it."
+            self.problems.warn(file, cause, f"{photo} for {stated}")
+        return photo
 
     def _at(self, stated: str, file: str) -> list[str]:
         path = stated.replace("\\", "/")

@@ -11,6 +11,9 @@ PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".mpo", ".png", ".tif", ".tiff", ".w
 
 _SPLIT = re.compile(r"(?:(train)(?:ing)?|(val)(?:id|idation)?|(test)(?:ing)?)(?:20\d\d|[ _-]?set)?")
 _SPLITS: dict[int | None, Split] = {1: "train", 2: "val", 3: "test"}
+# What stands beside a split's name in train_images, labels-val or autosplit_test.txt.
+_AFFIX = r"(?:autosplit|data(?:set)?|list|images?|imgs?|photos?|labels?|annotations?)"
+_AFFIXES = re.compile(rf"^{_AFFIX}[ _-]|[ _-]{_AFFIX}$", re.IGNORECASE)
 # Folders that say what kind of file they hold, and nothing about the photos.
 _KIND = re.compile(r"(jpeg)?images?|imgs?|photos?|labels?|labeltxt|ann|annotations?|xmls?|jsons?")
 
@@ -35,7 +38,7 @@ def parent(name: str) -> str:
 
 
 def split_named(word: str) -> Split | None:
-    match = _SPLIT.fullmatch(word.strip().casefold())
+    match = _SPLIT.fullmatch(_AFFIXES.sub("", word.strip()).casefold())
     return _SPLITS[match.lastindex] if match else None
 
 
@@ -57,7 +60,8 @@ def place(name: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _place(folder: str) -> tuple[str, ...]:
-    return tuple(part for part in folder.split("/") if part and not _KIND.fullmatch(fold(part)))
+    parts = [part for part in folder.split("/") if part and not _KIND.fullmatch(fold(part))]
+    return tuple(_AFFIXES.sub("", part) if split_named(part) else part for part in parts)
 
 
 def telling_folders(name: str) -> list[str]:

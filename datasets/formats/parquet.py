@@ -67,7 +67,7 @@ def _drafts(listing: Listing, file: str) -> Iterator[Draft]:
                 file,
                 label=classes.get(label, str(label)),
                 split=split or file_split,
-                group=None if group is None else str(group),
+                group=None if group is None or group != group else str(group),
             )
 
 

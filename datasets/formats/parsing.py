@@ -34,6 +34,10 @@ def parse_xml(content: bytes) -> Element:
             root: Element = element  # the root ends last
     except DefusedXmlException:
         raise ValueError("XML entities are not expanded. Write their text in place.") from None
+    except ValueError as error:
+        if "multi-byte" in str(error):  # expat's words for GBK, Big5 and Shift JIS
+            raise ValueError("not UTF-8 text. Save it as UTF-8.") from None
+        raise
     except (ParseError, LookupError) as error:
         raise ValueError(f"not valid XML ({error}). Export it again.") from None
     return root

@@ -1,11 +1,15 @@
 """Splits that are given as lists of photos: VOC's ImageSets/Main/val.txt and YOLO's val.txt."""
 
 import posixpath
+import re
 
 from insulab.datasets.formats import names
 from insulab.datasets.formats.listing import Listing
 from insulab.datasets.formats.parsing import split_lines
 from insulab.datasets.sample import SPLITS, Split
+
+# Some tools follow the photo's path with its class or its label file.
+_PATH = re.compile(rf".*?({'|'.join(map(re.escape, names.PHOTO_SUFFIXES))})(?=\s|$)", re.IGNORECASE)
 
 
 def split_lists(listing: Listing) -> dict[str, Split]:
@@ -28,7 +32,8 @@ def listed_splits(listing: Listing) -> dict[str, Split]:
         with listing.problems.catch(file):
             for _, line in split_lines(content):
                 with listing.problems.catch(file, line):
-                    photo = listing.photo_at(line, file, lists[file])
+                    path = _PATH.match(line)
+                    photo = listing.photo_at(path[0] if path else line, file, lists[file])
                     if splits.setdefault(photo, lists[file]) != lists[file]:
                         cause = "listed in two splits, which leaks. It is used in the earlier one."
                         listing.problems.warn(photo, cause, f"{splits[photo]} and {lists[file]}")

@@ -26,7 +26,15 @@ class _Size(Record):
     height: float
 
 
-class _File(Record):
+class _Tag(Record):
+    name: str
+
+
+class _Tagged(Record):
+    tags: list[_Tag | str] | None = None  # the first versions saved only their names
+
+
+class _File(_Tagged):
     size: _Size
     objects: list[Any]
 
@@ -41,7 +49,7 @@ class _Bitmap(Record):
     origin: tuple[int, int]
 
 
-class _Object(Record):
+class _Object(_Tagged):
     classTitle: str
     geometryType: str | None = None  # the first versions left it to meta.json
     points: _Points | None = None
@@ -58,14 +66,19 @@ def read(listing: Listing, files: list[str]) -> Iterator[Draft]:
             record = _File.model_validate(parse_json(content))
             draft = listing.draft(listing.photo_of(file), file)
             draft.state_size(record.size.width, record.size.height)
+            tags = list(record.tags or ())
             for index, entry in enumerate(record.objects):
                 with listing.problems.catch(file, f"objects[{index}]"):
                     drawn = _Object.model_validate(entry)
+                    tags += drawn.tags or ()
                     if drawn.geometryType in _WITHOUT_AREA:
                         detail = f"{drawn.classTitle}, a {drawn.geometryType}"
                         listing.problems.warn(file, NO_AREA, detail)
                     else:
                         draft.shapes.append(_shape(drawn))
+            listing.problems.unused(
+                file, ((t if isinstance(t, str) else t.name, True) for t in tags)
+            )
             yield draft
 
 

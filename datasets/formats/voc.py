@@ -8,7 +8,6 @@ from xml.etree.ElementTree import Element
 from insulab.datasets.formats.draft import Draft, Shape, points
 from insulab.datasets.formats.listing import Listing
 from insulab.datasets.formats.parsing import parse_xml
-from insulab.datasets.formats.split_lists import listed_splits
 from insulab.datasets.geometry import corners
 from insulab.datasets.sample import RotatedBox
 
@@ -20,19 +19,21 @@ def label_files(listing: Listing) -> list[str]:
 
 
 def read(listing: Listing, files: list[str]) -> Iterator[Draft]:
-    splits = listed_splits(listing)
     for file, content in listing.read_each(files):
         with listing.problems.catch(file):
             root = parse_xml(content)
             if root.tag != "annotation":
                 continue  # some other XML file that lies among the labels
             draft = listing.draft(listing.photo_of(file, _text(root, "filename")), file)
-            draft.split = splits.get(draft.name, draft.split)
             if _text(root, "size/width") and _text(root, "size/height"):
                 draft.state_size(*_numbers(root, "size/width", "size/height"))
             for number, element in enumerate(root.findall("object"), start=1):
                 with listing.problems.catch(file, f"object {number}"):
                     draft.shapes.append(_shape(element))
+            attributes = root.findall("object/attributes/attribute")
+            listing.problems.unused(
+                file, ((_text(a, "name"), _text(a, "value")) for a in attributes)
+            )
             yield draft
 
 

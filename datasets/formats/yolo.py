@@ -12,7 +12,7 @@ from insulab.datasets.formats import dota, names
 from insulab.datasets.formats.draft import Draft, Record, Shape, points
 from insulab.datasets.formats.listing import Listing
 from insulab.datasets.formats.parsing import TOO_DEEP, split_lines
-from insulab.datasets.formats.split_lists import listed_splits, split_lists
+from insulab.datasets.formats.split_lists import split_lists
 from insulab.datasets.sample import SPLITS, Split
 
 _ROW = re.compile(rb"^\W{0,16}\d+(\.0*)?([ \t,;]+[-+.\deE]+){3}", re.MULTILINE)
@@ -38,7 +38,6 @@ def label_files(listing: Listing) -> list[str]:
 
 def read(listing: Listing, files: list[str]) -> Iterator[Draft]:
     configs = _configs(listing)
-    splits = listed_splits(listing)
     drafts = []
     for file, content in listing.read_each(files):
         if not listing.has_photo(file) and not _ROW.match(content):
@@ -47,7 +46,7 @@ def read(listing: Listing, files: list[str]) -> Iterator[Draft]:
             config = _nearest(configs, file)
             draft = listing.draft(listing.photo_of(file), file)
             draft.relative = True
-            draft.split = splits.get(draft.name) or draft.split or _stated_split(config, draft.name)
+            draft.split = draft.split or _stated_split(config, draft.name)
             for where, line in split_lines(content):
                 with listing.problems.catch(file, where):
                     draft.shapes.append(_shape(line.split(), config))
@@ -144,10 +143,12 @@ def _stated_split(config: _Config | None, photo: str) -> Split | None:
     """The split whose folder in data.yaml holds the photo."""
     if config is None or not config.val or config.val == config.train:
         return None
+    own = f"/{posixpath.dirname(names.fold(photo))}"
     for split in SPLITS:
         stated = getattr(config, split)
         for folder in [stated] if isinstance(stated, str) else stated:
             ending = posixpath.normpath(names.fold(folder)).lstrip("./")
-            if ending and f"/{ending}/" in f"/{names.fold(photo)}":
+            # The stated path may start above the data set, on another computer.
+            if ending and (f"/{ending}/" in f"{own}/" or ending.endswith(own)):
                 return split
     return None

@@ -45,7 +45,9 @@ def plain(bundle):
             strip = straighten(photo, box, size)
             strings.append([cut_patch(strip, span, size) for span in spans_of(box, model.settings)])
         patches = torch.from_numpy(np.concatenate(strings)).to(network.mean.device)
-        logits = network(patches).logits[:, -1].split([len(string) for string in strings])
+        mirrors = ([], [1], [2], [1, 2]) if model.settings.flips else ([],)
+        logits = torch.stack([network(patches.flip(axes)).logits[:, -1] for axes in mirrors])
+        logits = logits.mean(0).split([len(string) for string in strings])
         evidence = torch.stack([part.amax(0) for part in logits]).cpu().numpy()
         return [model.classes[verdict] for verdict in model.verdicts.decide(evidence)]
 

@@ -2,8 +2,8 @@
 
 import math
 import time
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import ray
 from ray._private.state import state
@@ -25,6 +25,7 @@ class Crew:
     workers: int
     cpus: int
     gpus: float
+    patience: float = field(default=15, compare=False)  # minutes to wait for room
 
     @property
     def bundle(self) -> dict[str, float]:
@@ -40,31 +41,43 @@ class Crew:
 
 def search_crew(resources: Resources, jobs: float = math.inf) -> Crew:
     """By default a worker for each GPU, or else for each core; never more than there are jobs."""
-    crew = _crew(resources.workers, resources.cpus, _gpus(resources))
-    return crew if crew.workers <= jobs else _crew(int(jobs), resources.cpus, crew.gpus)
+    crew = _crew(resources, resources.workers, _gpus(resources))
+    return crew if crew.workers <= jobs else _crew(resources, int(jobs), crew.gpus)
 
 
 def training_crew(resources: Resources, workers: int | None) -> Crew:
     """By default a worker for each GPU, or else a single one. DDP cannot share a GPU."""
     gpus = math.ceil(_gpus(resources))
-    return _crew(workers or (None if gpus else 1), resources.cpus, gpus)
+    return _crew(resources, workers or (None if gpus else 1), gpus)
 
 
-def await_room(crew: Crew, minutes: float) -> None:
+def await_room(crew: Crew) -> None:
     """Return when the whole crew can start. The pending request is what an autoscaler acts on."""
     request = placement_group([crew.bundle] * crew.workers)
-    started = time.monotonic()
     try:
-        while not request.wait(min(_REMIND_SECONDS, 60 * minutes)):
-            waited, free = time.monotonic() - started, _amounts([(ray.available_resources(), 1)])
-            if waited >= 60 * minutes:
-                raise InsulabError(
-                    f"No room for {crew} after {minutes:g} min; {free} are free. Ask for fewer "
-                    "workers, or raise resources.wait_minutes. The same command resumes the run."
-                )
-            say(f"Waiting for room for {crew}: {free} are free ({waited:.0f} s of {minutes:g} min)")
+        _await(crew, lambda: request.wait(1))
     finally:
         remove_placement_group(request)
+
+
+def await_nodes(crew: Crew, least: int) -> None:
+    """Within a stage, whose own requests are pending: wait while nodes for `least` are lacking."""
+    _await(crew, lambda: sum(crew.fitting(node) for node, _ in _present_nodes()) >= least)
+
+
+def _await(crew: Crew, ready: Callable[[], bool]) -> None:
+    started = reminded = time.monotonic()
+    while not ready():
+        now, free = time.monotonic(), _amounts([(ray.available_resources(), 1)])
+        if now - started >= 60 * crew.patience:
+            raise InsulabError(
+                f"No room for {crew} after {crew.patience:g} min; {free} are free. Ask for fewer "
+                "workers, or raise resources.wait_minutes. The same command resumes the run."
+            )
+        if now - reminded >= _REMIND_SECONDS:
+            reminded, waited = now, f"{now - started:.0f} s of {crew.patience:g} min"
+            say(f"Waiting for room for {crew}: {free} are free ({waited})")
+        time.sleep(0.2)
 
 
 def _gpus(resources: Resources) -> float:
@@ -73,11 +86,11 @@ def _gpus(resources: Resources) -> float:
     return 1 if any(node.get("GPU") for node, _ in _possible_nodes()) else 0
 
 
-def _crew(workers: int | None, cpus: int | None, gpus: float) -> Crew:
+def _crew(resources: Resources, workers: int | None, gpus: float) -> Crew:
     def room(size: int, nodes: list[tuple[Node, float]]) -> float:
         return sum(count * n for node, count in nodes if (n := Crew(1, size, gpus).fitting(node)))
 
-    present, possible = _present_nodes(), _possible_nodes()
+    cpus, present, possible = resources.cpus, _present_nodes(), _possible_nodes()
     # Where no node has room yet, as on a head whose GPU nodes are still to come, ask for one.
     kinds = [(node, 1.0) for node, _ in possible]
     workers = workers or max(1, int(room(cpus or 1, present) or room(cpus or 1, kinds)))
@@ -89,7 +102,7 @@ def _crew(workers: int | None, cpus: int | None, gpus: float) -> Crew:
         cpus = next((size for size in range(largest, 1, -1) if room(size, nodes) >= wanted), 1)
         if room(cpus, possible) < workers:
             cpus = 1
-    crew = Crew(workers, cpus, gpus)
+    crew = Crew(workers, cpus, gpus, resources.wait_minutes)
     if (most := room(cpus, possible)) < workers:
         raise InputError(
             f"The study asks for workers of {crew}, {workers * cpus} CPU and {workers * gpus:g} "

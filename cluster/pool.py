@@ -1,59 +1,109 @@
-"""Warm workers for many short jobs.
-
-Jobs are Ray tasks, not actor calls: Ray then moves the work of a lost node to whatever is left.
-"""
+"""Warm workers for many short jobs."""
 
 import os
 import socket
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import lru_cache
-from itertools import islice
-from typing import Any, TypeVar
+from typing import Any, Self
 
 import ray
 
-from insulab.cluster.capacity import Crew
+from insulab.cluster.capacity import Crew, await_nodes
 from insulab.errors import InsulabError
 
-B = TypeVar("B")
+Make = Callable[[], Callable[[Any], Any]]
 
-_RETRIES = 5  # of a job whose process or node died
+_DEATHS = 4  # of workers with the same job in hand, before it counts as the job's fault
+_POLL_SECONDS = 5
 
 
 def worker_name() -> str:
     return f"{socket.gethostname()}:{os.getpid()}"
 
 
+def hide_unreserved_gpus() -> None:
+    """Ray leaves every GPU visible to a worker that asked for none. Call it before torch looks."""
+    if not ray.get_gpu_ids():
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+
 class Pool:
-    """Runs `make()(job)` on the crew. Each process calls `make` once, and keeps what it returns."""
+    """Workers that last as long as the `with` block. One that dies is replaced if there is room."""
 
-    def __init__(self, crew: Crew, make: Callable[[], Callable[[Any], Any]]) -> None:
-        self._workers = crew.workers
-        self._make = ray.put(make)
-        # Without max_calls=0, Ray starts a new process for each task that uses a GPU.
-        self._task = ray.remote(
-            num_cpus=crew.cpus, num_gpus=crew.gpus, max_calls=0, max_retries=_RETRIES
-        )(_work)
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self._kind = ray.remote(num_cpus=crew.cpus, num_gpus=crew.gpus)(_Worker)
+        self._workers: list[Any] = []
+        self._idle: list[Any] = []
+        self._starting: dict[ray.ObjectRef[Any], Any] = {}
 
-    def run(self, jobs: Iterable[Any]) -> Iterator[tuple[int, Any]]:
+    def __enter__(self) -> Self:
+        for _ in range(self._crew.workers):
+            self._hire()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for worker in self._workers:
+            ray.kill(worker)
+
+    def share(self, make: Make) -> "ray.ObjectRef[Make]":
+        """Ready `make` for `run`. Each worker calls it once, and keeps what it returns."""
+        return ray.put(make)
+
+    def run(self, make: "ray.ObjectRef[Make]", jobs: Iterable[Any]) -> Iterator[tuple[int, Any]]:
         """Each job's place and result, as they finish."""
-        waiting = enumerate(jobs)
-        running: dict[ray.ObjectRef[Any], int] = {}
-        try:
-            while True:
-                for place, job in islice(waiting, self._workers - len(running)):
-                    # In a list, the reference arrives as it is and can be the cache's key.
-                    running[self._task.remote([self._make], job)] = place
-                if not running:
-                    return
-                [done], _ = ray.wait(list(running))
-                yield running.pop(done), fetch(done)
-        finally:
-            for unfinished in running:
-                ray.cancel(unfinished)
+        waiting, deaths = deque(enumerate(jobs)), Counter[int]()
+        running: dict[ray.ObjectRef[Any], tuple[Any, int, Any]] = {}
+        while waiting or running:
+            # Only a worker that has answered gets a job: one still to be placed may never be.
+            while waiting and self._idle:
+                worker, (place, job) = self._idle.pop(), waiting.popleft()
+                # In a list, the reference arrives as it is, and not as what it refers to.
+                running[worker.work.remote([make], job)] = (worker, place, job)
+            finished, _ = ray.wait([*running, *self._starting], timeout=_POLL_SECONDS)
+            if not finished:
+                await_nodes(self._crew, 1)
+            elif (done := finished[0]) in self._starting:
+                self._idle.append(self._starting.pop(done))
+            else:
+                worker, place, job = running.pop(done)
+                try:
+                    result = _fetch(done)
+                except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+                    deaths[place] += 1
+                    if deaths[place] == _DEATHS + self._crew.workers:  # idle ones may be dead too
+                        raise InsulabError(
+                            "Workers keep dying, most likely for lack of memory. Lower "
+                            "resources.workers and run this again; logs/ray.log has Ray's account."
+                        ) from None
+                    waiting.appendleft((place, job))
+                    self._hire()
+                else:
+                    self._idle.append(worker)
+                    yield place, result
+
+    def _hire(self) -> None:
+        worker: Any = self._kind.remote()
+        self._workers.append(worker)
+        self._starting[worker.answer.remote()] = worker
 
 
-def fetch(result: "ray.ObjectRef[B]") -> B:
+class _Worker:
+    def __init__(self) -> None:
+        hide_unreserved_gpus()
+        self._made: dict[ray.ObjectRef[Make], Callable[[Any], Any]] = {}
+
+    def answer(self) -> None:
+        pass
+
+    def work(self, shared: list["ray.ObjectRef[Make]"], job: Any) -> Any:
+        if (make := shared[0]) not in self._made:
+            self._made.clear()
+            self._made[make] = ray.get(make)()
+        return self._made[make](job)
+
+
+def _fetch(result: "ray.ObjectRef[Any]") -> Any:
     """As `ray.get`, but our own errors arrive as they were raised, without Ray's traceback."""
     try:
         return ray.get(result)
@@ -61,12 +111,3 @@ def fetch(result: "ray.ObjectRef[B]") -> B:
         if isinstance(error.cause, InsulabError):
             raise error.cause from None
         raise
-
-
-def _work(make: list["ray.ObjectRef[Any]"], job: Any) -> Any:
-    return _warm(make[0])(job)
-
-
-@lru_cache(maxsize=1)
-def _warm(make: "ray.ObjectRef[Any]") -> Any:
-    return ray.get(make)()

@@ -52,6 +52,7 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 def private_ray() -> Iterator[None]:
     """Start Ray, and end it afterwards. This process keeps its environment, and workers get it."""
     import ray
+    import torch
     from ray._private import ray_constants
     from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
@@ -69,6 +70,7 @@ def private_ray() -> Iterator[None]:
                 tokens.reset_cache()
                 ray.init(
                     address="local",
+                    num_gpus=torch.cuda.device_count(),  # Ray also counts ones torch cannot use
                     include_dashboard=False,
                     configure_logging=False,
                     runtime_env={"env_vars": real_home},

@@ -32,7 +32,7 @@ def on_this_node() -> dict[str, str]:
 def _joined(address: str) -> Iterator[None]:
     try:
         ray.init(address=address, configure_logging=False)
-    except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+    except (ConnectionError, RuntimeError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(
             f"Cannot join Ray at '{address}': {str(error).splitlines()[0]} "
             "Run this on a node of the cluster, or use `insulab submit`."

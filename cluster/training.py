@@ -16,7 +16,8 @@ import ray
 from ray import train
 from ray.train.torch import TorchTrainer
 
-from insulab.cluster.capacity import Crew
+from insulab.cluster.capacity import Crew, await_nodes
+from insulab.cluster.pool import hide_unreserved_gpus
 from insulab.cluster.rendezvous import torch_config
 from insulab.cluster.session import on_this_node
 from insulab.errors import InsulabError
@@ -35,12 +36,19 @@ def run_together(crew: Crew, work: Callable[[], Iterator[T]]) -> Iterator[T]:
     with TemporaryDirectory(prefix="insulab-") as scratch:
         try:
             relay.fit.remote(crew, partial(_on_worker, relay, ray.put(work)), Path(scratch))
-            while (message := ray.get(relay.take.remote())) is not None:
+            while (message := _next(relay, crew)) is not None:
                 if isinstance(message, Exception):
                     raise message
                 yield message
         finally:
             ray.kill(relay)  # it owns Ray Train's controller, which owns the workers
+
+
+def _next(relay: Any, crew: Crew) -> Any:
+    message = relay.take.remote()
+    while not ray.wait([message], timeout=5)[0]:
+        await_nodes(crew, crew.workers)  # Ray Train would wait for lost nodes for ever
+    return ray.get(message)
 
 
 class _Relay:
@@ -79,6 +87,7 @@ class _Relay:
 
 
 def _on_worker(relay: Any, work: "ray.ObjectRef[Callable[[], Iterator[Any]]]") -> None:
+    hide_unreserved_gpus()
     first = train.get_context().get_world_rank() == 0
     try:
         for message in ray.get(work)():

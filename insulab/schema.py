@@ -1,6 +1,7 @@
 """The study: everything that a run is asked to do."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -58,8 +59,8 @@ class Study(Recipe):
     @field_validator("name")
     @classmethod
     def _is_one_folder(cls, name: str) -> str:
-        if not name.strip(". ") or set(name) & set("/\\") or not name.isprintable():
-            raise ValueError("a name is one folder's, without slashes")
+        if not name.strip(". ") or re.search(r"[/\\\x00-\x1f]", name):
+            raise ValueError("a name is one folder's, without slashes or line breaks")
         return name
 
     @field_validator("compare", mode="before")

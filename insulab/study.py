@@ -10,6 +10,8 @@ import yaml
 from pydantic import ValidationError
 
 from insulab.errors import InputError
+from insulab.models.classifier.settings import NAMED_WEIGHTS
+from insulab.models.classifier.variants import READY
 from insulab.schema import KEYS, Study, suggest
 from insulab.store.files import open_folder, read_file
 
@@ -62,7 +64,9 @@ def validate(values: Mapping[str, Any], source: str) -> Study:
         key, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         if key and not isinstance(first["input"], dict):
             key += f" is {first['input']!r}"
-        if first["type"] == "string_type":
+        if first["input"] is None:
+            key, cause = key.removesuffix(" is None"), "it needs a value"
+        elif first["type"] == "string_type":
             cause = "it should be text, so put it in quotes"
         parts = (source, key, cause[0].lower() + cause[1:])
         raise InputError(": ".join(filter(None, parts))) from None
@@ -116,27 +120,39 @@ def _apply(override: str, values: dict[str, Any]) -> None:
     for table in (k for k in KEYS if get_origin(KEYS[k].annotation) is dict):
         if key.startswith(f"{table}."):  # one entry, as in sweep.space.model.k={low: 1, high: 3}
             entries = values.get(table, KEYS[table].get_default(call_default_factory=True))
+            if not isinstance(entries, dict):
+                entries = READY.get(str(entries), {})
             key, value = table, {**entries, key.removeprefix(f"{table}."): value}
     values |= _flattened({key: value}, override)
 
 
 def _resolved(values: dict[str, Any], file: str | None) -> dict[str, Any]:
     """With absolute paths, which mean the same to every worker."""
-    resolved = dict(values)
-    for key in _PATHS:
-        path = values.get(key)
-        if not isinstance(path, str) or (
-            key == "model.weights" and path in ("pretrained", "random")
-        ):
-            continue
-        if not path:
-            raise InputError(f"{key} is empty. Give it a path.")
-        if "://" not in path and file and not Path(path).expanduser().is_absolute():
-            path = (
-                f"{file.rpartition('/')[0]}/{path}" if "://" in file else Path(file).parent / path
-            )
-        resolved[key] = str(open_folder(path))
+    resolved = {key: _absolute(key, value, file) for key, value in values.items()}
+    for table in ("compare.variants", "sweep.space"):  # either may name files of weights
+        if isinstance(entries := values.get(table), dict):
+            resolved[table] = {name: _inner(name, entry, file) for name, entry in entries.items()}
     return resolved
+
+
+def _inner(name: str, entry: Any, file: str | None) -> Any:
+    if not isinstance(entry, dict):
+        return entry
+    if isinstance(entry.get("choices"), list):
+        return entry | {"choices": [_absolute(name, choice, file) for choice in entry["choices"]]}
+    return {key: _absolute(key, value, file) for key, value in entry.items()}
+
+
+def _absolute(key: str, path: Any, file: str | None) -> Any:
+    if key not in _PATHS or not isinstance(path, str):
+        return path
+    if key == "model.weights" and path in NAMED_WEIGHTS:
+        return path
+    if not path:
+        raise InputError(f"{key} is empty. Give it a path.")
+    if file and "://" not in path and not Path(path).expanduser().is_absolute():
+        path = f"{file.rpartition('/')[0]}/{path}" if "://" in file else Path(file).parent / path
+    return str(open_folder(path))
 
 
 class _Loader(yaml.SafeLoader):

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from insulab.datasets.sample import Dataset
 from insulab.models.catalog import make_task
+from insulab.models.hardware import true_float32
 from insulab.models.loop import Epoch, Trainer, best_epoch, initial_model
 from insulab.models.settings import Recipe
 from insulab.models.task import Conclusion
@@ -48,7 +49,8 @@ def train_and_test(
 
     # In float32, so that the bundle gives the same verdicts on any machine.
     trainer.model.load_state_dict(best)
-    val, test = trainer.predict("val"), trainer.predict("test")
+    with true_float32():
+        val, test = trainer.predict("val"), trainer.predict("test")
     if trainer.team.rank == 0:
         yield Trained(trainer.history, task.metric, save(best), task.conclude(val, test))
 
@@ -77,16 +79,7 @@ def _restore(trainer: Trainer, checkpoint: bytes) -> Tensors:
     trainer.history = [Epoch(**epoch) for epoch in history]
     trainer.model.load_state_dict(sections.pop("model"))
     best = sections.pop("best")
-
-    # Stored tensors are contiguous, and fused optimisers assume their parameter's own layout.
-    parameters = trainer.optimiser.param_groups[0]["params"]
-    state = {
-        int(index): {
-            name: torch.empty_like(parameters[int(index)]).copy_(t) if t.ndim == 4 else t
-            for name, t in tensors.items()
-        }
-        for index, tensors in sections.items()
-    }
+    state = {int(index): tensors for index, tensors in sections.items()}
     trainer.optimiser.load_state_dict({**trainer.optimiser.state_dict(), "state": state})
     return best
 

@@ -17,7 +17,7 @@ class Hardware:
 
     @classmethod
     def detect(cls, precision: Precision = "auto") -> Self:
-        """A GPU if this process sees one. Ray hides the GPUs that a worker was not given."""
+        """A GPU if this process sees one. Workers hide the GPUs that they were not given."""
         if torch.cuda.is_available():
             device = torch.device("cuda", torch.cuda.current_device())
             native = torch.cuda.is_bf16_supported(including_emulation=False)
@@ -32,6 +32,11 @@ class Hardware:
 
     def autocast(self) -> AbstractContextManager[object]:
         return torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32)
+
+
+def true_float32() -> AbstractContextManager[object]:
+    """Recent GPUs would round float32 convolutions to 10 bits, and so disagree with a CPU."""
+    return torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
 
 
 def _cpu_has_bfloat16() -> bool:

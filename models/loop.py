@@ -68,7 +68,10 @@ class Trainer:
         self.team = Team()
         self.model = self.hardware.place(model)
         self._wrapped = self.team.wrap(self.model, self.hardware.device)
-        self.optimiser = make_optimiser(self.model.parameters(), settings)
+        # The optimiser gets flat views of the weights: the fused ones would copy every
+        # channels-last tensor there and back in each update, which costs an eighth of the time.
+        self._views = {p: _flat(p) for p in self.model.parameters() if p.requires_grad}
+        self.optimiser = make_optimiser(self._views.values(), settings)
         self._scaler = torch.amp.GradScaler(enabled=self.hardware.dtype == torch.float16)
         self.history: list[Epoch] = []
 
@@ -124,13 +127,20 @@ class Trainer:
 
     def _update(self, batch: Batch, phase: str, weight: float) -> Tensor:
         # Layers that this phase leaves out must have no gradient, or momentum would move them.
-        self.optimiser.zero_grad(set_to_none=True)
+        self.model.zero_grad(set_to_none=True)
         with self.hardware.autocast():
             loss = weight * self.task.loss(self._wrapped, batch, phase)
         self._scaler.scale(loss).backward()
+        for parameter, view in self._views.items():
+            view.grad = None if parameter.grad is None else _flat(parameter.grad)
         self._scaler.step(self.optimiser)
         self._scaler.update()
         return loss.detach()
+
+
+def _flat(tensor: Tensor) -> Tensor:
+    """The tensor's memory, in the order it is stored. A gradient is stored as its weight is."""
+    return tensor.detach().as_strided((tensor.numel(),), (1,))
 
 
 def _ahead(make: Callable[[A], B], jobs: Iterable[A], threads: int) -> Iterator[B]:

@@ -11,13 +11,12 @@ from insulab.models.settings import TrainSettings
 _WARM_UP = 0.08  # of the whole training
 
 
-def make_optimiser(parameters: Iterable[Tensor], settings: TrainSettings) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in parameters if parameter.requires_grad]
+def make_optimiser(weights: Iterable[Tensor], settings: TrainSettings) -> torch.optim.Optimizer:
     lr, momentum, decay = settings.lr, settings.momentum, settings.weight_decay
     if settings.optimizer == "adamw":
-        return torch.optim.AdamW(trained, lr, (momentum, 0.999), weight_decay=decay, fused=True)
+        return torch.optim.AdamW(weights, lr, (momentum, 0.999), weight_decay=decay, fused=True)
     # Fused SGD crashes when successive updates touch different parameters, as Algorithm 1's do.
-    return torch.optim.SGD(trained, lr, momentum, weight_decay=decay, foreach=True)
+    return torch.optim.SGD(weights, lr, momentum, weight_decay=decay, foreach=True)
 
 
 def learning_rate(settings: TrainSettings, epochs_done: float) -> float:

@@ -12,7 +12,7 @@ Precision = Literal["auto", "float32", "bfloat16"]
 
 
 class TrainSettings(Settings):
-    epochs: int = Field(12, ge=1)
+    epochs: int = Field(30, ge=1)
     """Passes over the training split in the final training. Raise it to train on."""
     workers: int | None = Field(None, ge=1)
     """Workers of the final training. By default one for each GPU, or one with all the cores."""
@@ -20,7 +20,7 @@ class TrainSettings(Settings):
     """Examples in one update, over all workers together."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """The optimiser."""
-    lr: float = Field(5e-4, gt=0)
+    lr: float = Field(3e-3, gt=0)
     """The highest learning rate."""
     lr_schedule: Literal["cosine", "paper"] = "cosine"
     """`cosine` warms up, then falls to 0; `paper` is times 0.9 every 2 epochs after the 20th."""

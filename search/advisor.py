@@ -41,8 +41,7 @@ class Advisor:
         self._settings, self._seed = settings, recipe.seed
         self._defaults = {key: recipe.get(key) for key in settings.space}
         self._space = {
-            key: _distribution(dimension, self._defaults[key])
-            for key, dimension in settings.space.items()
+            key: _distribution(key, dimension, recipe) for key, dimension in settings.space.items()
         }
         pruner = optuna.pruners.SuccessiveHalvingPruner(settings.grace_epochs, reduction_factor=2)
         self._study = optuna.create_study(direction="maximize", pruner=pruner)
@@ -93,7 +92,7 @@ class Advisor:
         inside = {
             key: value
             for key, value in candidate.parameters.items()
-            if _holds(self._settings.space[key], value)
+            if _holds(self._space[key], value)
         }
         self._study.enqueue_trial(inside)
         self._trials[candidate.number] = self._study.ask({key: self._space[key] for key in inside})
@@ -101,15 +100,18 @@ class Advisor:
         return candidate
 
 
-def _distribution(dimension: Dimension, default: object) -> BaseDistribution:
+def _distribution(key: str, dimension: Dimension, recipe: Recipe) -> BaseDistribution:
     if dimension.low is None or dimension.high is None:
-        return CategoricalDistribution(dimension.choices or ())
-    if isinstance(default, int):
+        # As the setting itself reads them, so that 2, 2.0 and "2e0" are one choice.
+        choices = (recipe.varied({key: choice}).get(key) for choice in dimension.choices or ())
+        return CategoricalDistribution(list(dict.fromkeys(choices)))
+    if isinstance(recipe.get(key), int):
         return IntDistribution(int(dimension.low), int(dimension.high), dimension.log)
     return FloatDistribution(dimension.low, dimension.high, dimension.log)
 
 
-def _holds(dimension: Dimension, value: Any) -> bool:
-    if dimension.low is None or dimension.high is None:
-        return value in (dimension.choices or ())
-    return bool(dimension.low <= value <= dimension.high)
+def _holds(distribution: BaseDistribution, value: Any) -> bool:
+    if isinstance(distribution, CategoricalDistribution):
+        return value in distribution.choices
+    assert isinstance(distribution, IntDistribution | FloatDistribution)
+    return value is not None and distribution.low <= value <= distribution.high

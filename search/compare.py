@@ -51,9 +51,12 @@ def compare(stage: Stage, settings: CompareSettings) -> None:
     recorded = {row["key"] for row in stage.evaluations()}
     distinct = {one.key: one for one in entrants(stage.key, stage.recipe, settings)}
     waiting = [one for key, one in distinct.items() if key not in recorded]
-    pool = Pool(stage.crew, partial(_Worker, stage.dataset, settings.folds, stage.recipe.seed))
-    with bar("compare", len(distinct), len(distinct) - len(waiting)) as progress:
-        results = pool.run(one.recipe for one in waiting)
+    worker = partial(_Worker, stage.dataset, settings.folds, stage.recipe.seed)
+    with (
+        bar("compare", len(distinct), len(distinct) - len(waiting)) as progress,
+        Pool(stage.crew) as pool,
+    ):
+        results = pool.run(pool.share(worker), (one.recipe for one in waiting))
         for number, (place, result) in enumerate(results, len(recorded)):
             one = waiting[place]
             row = {"key": one.key, "number": number, "role": "search", "goal": "max"}

@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 from typing import Any, cast
@@ -29,6 +29,8 @@ from insulab.store.files import Folder
 from insulab.store.keys import key_of
 from insulab.store.tables import EVALUATIONS
 
+Runner = Callable[[Iterable[list[bytes]]], Iterator[tuple[int, list[Row]]]]
+
 # Fixed, never taken from the number of workers: a batch's size can change a loss's last digits.
 _CHROMOSOMES_IN_A_JOB = 16
 _EXAMPLES_IN_A_JOB = 32
@@ -44,12 +46,12 @@ def evolve(stage: Stage, settings: EvolveSettings) -> Row:
     layout = {"head": task.head, **asdict(genome)}
     _genomes(stage.folder, stage.key).write_json("layout.json", layout)
 
-    course = _compute_course(stage, task, settings)
-    pool = Pool(stage.crew, partial(_Worker, stage.recipe, stage.dataset, genome, course))
-    judge = _Judge(stage, settings, pool)
     population = Population(genome, genome.encode(head.state_dict()), settings, seed)
     control_rng = np.random.default_rng([seed, 2])
-    with bar("evolve", settings.generations) as progress:
+    with bar("evolve", settings.generations) as progress, Pool(stage.crew) as pool:
+        course = _compute_course(stage, task, settings, pool)
+        worker = pool.share(partial(_Worker, stage.recipe, stage.dataset, genome, course))
+        judge = _Judge(stage, settings, partial(pool.run, worker))
         for generation in range(settings.generations):
             fresh = judge.unseen(population.members)
             control = [population.newcomer(control_rng) for _ in fresh if settings.random_control]
@@ -75,14 +77,14 @@ def _genomes(run: Folder, stage_key: str) -> Folder:
     return run / "genomes" / stage_key
 
 
-def _compute_course(stage: Stage, task: Task, settings: EvolveSettings) -> Course:
+def _compute_course(stage: Stage, task: Task, settings: EvolveSettings, pool: Pool) -> Course:
     """Frozen features, of just the examples that fitness uses however large the data set is."""
     rng, size = np.random.default_rng([stage.recipe.seed, 0]), stage.recipe.train.batch_size
     train = np.resize(rng.permutation(task.size("train")), (settings.steps, size)).tolist()
     val = sorted(rng.permutation(task.size("val"))[: settings.examples].tolist())
     jobs: list[tuple[Split, list[int]]] = [("train", indices) for indices in train]
     jobs += [("val", part) for part in _chunks(val, _EXAMPLES_IN_A_JOB)]
-    done = dict(Pool(stage.crew, partial(FeatureMaker, stage.recipe, stage.dataset)).run(jobs))
+    done = dict(pool.run(pool.share(partial(FeatureMaker, stage.recipe, stage.dataset)), jobs))
     parts = [done[place] for place in range(len(jobs))]
     validation = tuple(map(np.concatenate, zip(*parts[settings.steps :], strict=True)))
     return Course(parts[: settings.steps], validation)
@@ -110,8 +112,8 @@ class _Worker:
 class _Judge:
     """Gives each chromosome its loss: from the record if it is there, else from the workers."""
 
-    def __init__(self, stage: Stage, settings: EvolveSettings, pool: Pool) -> None:
-        self._stage, self._settings, self._pool = stage, settings, pool
+    def __init__(self, stage: Stage, settings: EvolveSettings, run: Runner) -> None:
+        self._stage, self._settings, self._run = stage, settings, run
         self._rows = {row["key"]: row for row in stage.evaluations()}
         self._numbers: dict[str, int] = {}  # of every chromosome met in this sitting's replay
 
@@ -130,21 +132,26 @@ class _Judge:
         control: Sequence[Individual],
     ) -> None:
         spread = {"diversity": diversity([member.chromosome for member in members])}
-        rows = [self._row(one, generation, "search", spread) for one in fresh]
-        rows += [self._row(one, generation, "random", {}) for one in control]
+        bred = [self._row(one, generation, "search", spread) for one in fresh]
+        rows = bred + [self._row(one, generation, "random", {}) for one in control]
         chromosomes = {self._key(one.chromosome): one.chromosome for one in (*fresh, *control)}
         # Jobs are cut before the known ones are dropped, so that resuming leaves them as they were.
         jobs = _chunks(rows, _CHROMOSOMES_IN_A_JOB)
         jobs = [new for job in jobs if (new := [r for r in job if r["key"] not in self._rows])]
         if jobs:
             self._store(generation, chromosomes)
-        for place, results in self._pool.run([chromosomes[r["key"]] for r in job] for job in jobs):
-            done = [row | result for row, result in zip(jobs[place], results, strict=True)]
-            self._rows.update((row["key"], row) for row in done)
-            self._stage.add(EVALUATIONS, done)
-        errors = [self._rows[row["key"]]["error"] for row in rows[: len(fresh)]]
-        if errors and all(errors):
-            raise InsulabError(f"All of generation {generation} failed, with {errors[0]}")
+        unrecorded: list[Row] = []
+        for place, results in self._run([chromosomes[r["key"]] for r in job] for job in jobs):
+            unrecorded += [row | result for row, result in zip(jobs[place], results, strict=True)]
+            self._rows.update((row["key"], row) for row in unrecorded)
+            # Failures wait for a success. If all fail, the machine is the likely cause, and a
+            # record of that would stop every later attempt too.
+            if any(self._rows.get(row["key"], {}).get("value") is not None for row in bred):
+                self._stage.add(EVALUATIONS, unrecorded)
+                unrecorded = []
+        if bred and all(self._rows[row["key"]]["error"] for row in bred):
+            reason = self._rows[bred[0]["key"]]["error"]
+            raise InsulabError(f"All of generation {generation} failed, with {reason}")
 
     def _row(self, one: Individual, generation: int, role: str, metrics: dict[str, float]) -> Row:
         key = self._key(one.chromosome)

@@ -48,7 +48,7 @@ class SweepSettings(Settings):
         },
         min_length=1,
     )
-    """The `model` and `train` keys to vary, each with `{low, high, log}` or `{choices}`."""
+    """Keys to vary, each with `{low, high, log}` or `{choices}`. By default k, alpha and beta."""
 
 
 class EvolveSettings(Settings):

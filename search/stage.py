@@ -43,7 +43,10 @@ class Stage:
         rows = [row for row in self.evaluations() if row["role"] != "random"]
         complete = [row for row in rows if row["status"] == "complete"]
         if not complete:
-            raise InsulabError(f"Nothing in the {self.name} stage succeeded: {rows[0]['error']}")
+            raise InsulabError(
+                f"Nothing in the {self.name} stage succeeded: {rows[0]['error']}\n"
+                "What is recorded is not tried again: raise the budget, or use another name."
+            )
         sign = -1 if complete[0]["goal"] == "max" else 1
         best = min(complete, key=lambda row: (sign * row["value"], row["number"]))
         winner = {name: best[name] for name in ("key", "metric", "goal", "value")}

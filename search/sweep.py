@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from tempfile import TemporaryDirectory
@@ -12,6 +13,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
+from insulab.cluster.capacity import Crew, await_nodes
 from insulab.cluster.private import environment
 from insulab.errors import InsulabError
 from insulab.models.loop import Epoch, best_epoch
@@ -39,7 +41,7 @@ def sweep(stage: Stage, settings: SweepSettings) -> Row:
         book = _TrialBook(stage, settings, progress)
         if book.waiting:
             worker = tune.with_parameters(TrialWorker, recipe=recipe, dataset=stage.dataset)
-            _run_tune(tune.with_resources(worker, stage.crew.bundle), book, stage.crew.workers)
+            _run_tune(tune.with_resources(worker, stage.crew.bundle), book, stage.crew)
     return stage.outcome()
 
 
@@ -59,6 +61,7 @@ class _TrialBook:
         self._advisor = Advisor(settings, stage.recipe)
         self._running: dict[str, _Running] = {}
         self._failures: Counter[str] = Counter()
+        self.release: Callable[[], None] = lambda: None  # frees Tune's workers at once
         recorded = stage.evaluations()
         for row in recorded:
             self._advisor.recall(row, stage.record.rows(EPOCHS, key=row["key"]))
@@ -149,11 +152,25 @@ class _Referee(FIFOScheduler):
         super().__init__()  # type: ignore[no-untyped-call]
         self._book = book
 
+    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
+        self._book.release = tune_controller._actor_manager.cleanup
+
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         return self.CONTINUE if self._book.hear(trial.trial_id, result["news"]) else self.STOP
 
 
-def _run_tune(trainable: Any, book: _TrialBook, workers: int) -> None:
+class _Lookout(tune.Callback):
+    """Tune would wait for lost nodes for ever, and say nothing."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+
+    def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
+        if iteration % 50 == 0:  # some five seconds, when there is nothing to do
+            await_nodes(self._crew, 1)
+
+
+def _run_tune(trainable: Any, book: _TrialBook, crew: Crew) -> None:
     with TemporaryDirectory(prefix="insulab-") as scratch, environment(_TUNE_ENVIRONMENT):
         tuner = tune.Tuner(
             trainable,
@@ -161,19 +178,23 @@ def _run_tune(trainable: Any, book: _TrialBook, workers: int) -> None:
                 search_alg=_Suggester(book),
                 scheduler=_Referee(book),
                 num_samples=len(book.waiting),
-                max_concurrent_trials=workers,
+                max_concurrent_trials=crew.workers,
                 reuse_actors=True,
             ),
             run_config=tune.RunConfig(
                 name="sweep",
                 storage_path=scratch,
                 verbose=0,
+                callbacks=[_Lookout(crew)],
                 failure_config=tune.FailureConfig(max_failures=_RESTARTS),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         )
         try:
             tuner.fit()
+        except KeyboardInterrupt:  # Tune tidies up after any other exception
+            book.release()
+            raise
         except tune.TuneError as error:
             if isinstance(error.__context__, InsulabError):  # ours, from the referee
                 raise error.__context__ from None

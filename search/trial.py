@@ -6,7 +6,7 @@ from typing import Any
 
 from ray import tune
 
-from insulab.cluster.pool import worker_name
+from insulab.cluster.pool import hide_unreserved_gpus, worker_name
 from insulab.datasets.sample import Dataset
 from insulab.errors import InsulabError
 from insulab.models.catalog import make_task
@@ -26,6 +26,7 @@ class News:
 
 class TrialWorker(tune.Trainable):
     def setup(self, config: dict[str, Any], recipe: Recipe, dataset: Dataset) -> None:  # type: ignore[override]
+        hide_unreserved_gpus()
         self._recipe, self._dataset = recipe, dataset
         self.reset_config(config)
 

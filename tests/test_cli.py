@@ -64,3 +64,8 @@ def test_help_and_opening_a_run_need_neither_torch_nor_ray():
         "print({'torch', 'ray'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_misspelt_backbone_among_the_sweeps_choices(refusal, tiny_study):
+    choices = "sweep.space.model.backbone={choices: [resnt34]}"
+    assert "Did you mean 'resnet34'" in refusal("run", tiny_study, choices)

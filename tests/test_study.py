@@ -84,3 +84,10 @@ def test_a_bad_study_names_its_file_and_the_cause(tmp_path, text, message):
 def test_a_study_needs_data(tmp_path):
     with pytest.raises(InputError, match=r"add data\.path=FOLDER"):
         load(tmp_path, "seed: 1")
+
+
+def test_a_variant_joins_a_ready_list_and_its_weights_are_a_path(tmp_path):
+    text = "data: {path: x}\ncompare: {variants: {mine: {model.weights: w}}}"
+    assert load(tmp_path, text).compare.variants == {"mine": {"model.weights": str(tmp_path / "w")}}
+    study = load_study("demo", ["compare.variants=table3", "compare.variants.mine={model.k: 2}"])
+    assert list(study.compare.variants) == ["without KL", "with KL", "mine"]

@@ -10,6 +10,7 @@ import typer
 import insulab
 from insulab.commands.common import JsonOption, OverridesArgument, RunArgument, StudyArgument, show
 from insulab.errors import InputError, InsulabError
+from insulab.models.classifier.settings import NAMED_WEIGHTS
 from insulab.progress import say
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def submit(
     cluster, run = Cluster(address), loaded.folder
     loaded = as_begun(loaded)
     inputs = {"data.path": loaded.data.path}
-    if loaded.model.weights not in ("pretrained", "random"):
+    if loaded.model.weights not in NAMED_WEIGHTS:
         inputs["model.weights"] = loaded.model.weights
     job = submit_study(cluster, loaded.to_yaml(), run, {k: v for k, v in inputs.items() if v})
     result = {"location": str(run), "job": {"id": job.id, "address": address}}

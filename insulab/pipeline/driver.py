@@ -23,7 +23,7 @@ def drive(study: Study, stages: Sequence[str] = STAGES, address: str | None = No
 
     if unknown := set(stages) - {*STAGES, "compare"}:
         raise InputError(f"There is no stage {unknown.pop()}. Use {', '.join(STAGES)} or compare.")
-    study, folder = as_begun(study), study.folder
+    study, folder = as_begun(study, stages), study.folder
     with stopping.interruptible():
         dataset, description = prepare(study, comparing="compare" in stages)
         with (

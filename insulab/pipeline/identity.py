@@ -1,6 +1,7 @@
 """What makes a run the run it is: its `study.yaml` and its split manifest."""
 
 import platform
+from collections.abc import Sequence
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,10 @@ import yaml
 from insulab.datasets import manifest
 from insulab.datasets.sample import Dataset
 from insulab.errors import InputError
+from insulab.models.classifier.settings import NAMED_WEIGHTS
+from insulab.pipeline.ledger import STAGES
 from insulab.schema import Study
+from insulab.store.files import read_file
 from insulab.store.keys import key_of
 from insulab.store.tables import FORMAT_VERSION
 from insulab.study import parse, validate
@@ -23,7 +27,7 @@ _LIBRARIES = ("insulab", "torch", "timm", "ray", "optuna", "deap", "numpy", "pya
 _PACKAGES = ("", ".cluster", ".datasets", ".models", ".search")
 
 
-def as_begun(study: Study) -> Study:
+def as_begun(study: Study, stages: Sequence[str] = STAGES) -> Study:
     """The study to go on with. Refuses any change to its run's settings but a larger budget."""
     folder = study.folder
     text = folder.read_or_none(_STUDY)
@@ -38,9 +42,15 @@ def as_begun(study: Study) -> Study:
     for key, value in after.items():
         if value == before[key] or key.startswith(_FREE):
             continue
-        if key not in stated:  # a newer insulab has another default; the run keeps its own
+        if key == "model.weights" and not {value, before[key]} & set(NAMED_WEIGHTS):
+            continue  # a file may move; `settle` compares what is in it
+        if key in _BUDGETS and key in stated and value > before[key]:
+            continue
+        # The run keeps its own defaults under a newer insulab, and the larger budget that an
+        # override gave to a stage which is not being run now.
+        if key not in stated or (key in _BUDGETS and key.split(".")[0] not in stages):
             after[key] = before[key]
-        elif not (key in _BUDGETS and value > before[key]):
+        else:
             changes.append(f"{key} was {before[key]}, and is now {value}")
     if changes:
         raise _refusal(study, "settings", changes, f"run {source} to go on with it as it was")
@@ -50,16 +60,25 @@ def as_begun(study: Study) -> Study:
 def settle(study: Study, dataset: Dataset) -> dict[str, Any]:
     """Begin the run, or check that this is the same data. Returns its fingerprints."""
     folder, data = study.folder, manifest.fingerprint(dataset)
+    weights = study.model.weights
+    weights = weights if weights in NAMED_WEIGHTS else key_of(read_file(weights))
     if text := folder.read_or_none(_STUDY):
         as_begun(study)  # again: another driver may have begun the run before we had the lease
         if changes := manifest.differences(folder.read(_MANIFEST), dataset):
             raise _refusal(study, "data", changes, "restore the data")
         # `settings` is kept, so that keys stay the same under an insulab that has more of them.
         first = _fingerprints(text, str(folder / _STUDY))
+        if first["weights"] != weights:
+            change = f"{study.model.weights} holds other weights"
+            raise _refusal(study, "settings", [change], "restore the file")
     else:
         folder.write(_MANIFEST, manifest.to_parquet(dataset))
         fixed = {k: v for k, v in study.flat().items() if not k.startswith(_FREE + _BUDGETS)}
-        first = {"settings": key_of(fixed, data), "stated": study.stated()}
+        first = {
+            "settings": key_of(fixed | {"model.weights": weights}, data),
+            "weights": weights,
+            "stated": study.stated(),
+        }
     fingerprints = {
         **first,
         "format": FORMAT_VERSION,

@@ -43,10 +43,12 @@ class Ledger:
         return entry if entry and entry["stage_key"] == self.key(stage) else {}
 
     def winner(self, stage: str) -> Entry | None:
-        return self.entry(stage).get("winner")
+        """While a stage is being extended, the winner that it had before still stands."""
+        entry = self.entry(stage)
+        return entry.get("winner") or entry.get("earlier_winner")
 
     def is_done(self, stage: str) -> bool:
-        done = self.entry(stage)["budget"] if self.winner(stage) else 0
+        done = self.entry(stage)["budget"] if self.entry(stage).get("winner") else 0
         return bool(done >= self.budget(stage))
 
     def recipe(self, stage: str) -> Recipe:
@@ -63,6 +65,7 @@ class Ledger:
             "seconds": self.entry(stage).get("seconds", 0.0),
             "workers": workers,
             "winner": None,
+            "earlier_winner": self.winner(stage),
             "default_value": None,
         }
         self._write(entry)

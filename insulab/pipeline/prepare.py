@@ -19,7 +19,7 @@ def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
 
     task = make_task(study.model, dataset)
     census = task.census()
-    for parameters in study.compare.variants.values() if comparing else [{}]:
+    for parameters in study.compare.variants.values() if comparing else _models_to_try(study):
         make_task(study.recipe.varied(parameters).model, dataset).build()  # its weights are there
     study.folder.check_writable()
     splits = [photo.split for photo in dataset.photos]
@@ -30,6 +30,13 @@ def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
         "notes": [*dataset.notes, *census.notes],
         "photos": {split: splits.count(split) for split in census.items},
     }
+
+
+def _models_to_try(study: Study) -> list[dict[str, Any]]:
+    """The study's own, and each name that the sweep can put in its place."""
+    space = study.sweep.space if study.sweep.trials else {}
+    choices = [(key, c) for key, dimension in space.items() for c in dimension.choices or ()]
+    return [{}, *({k: c} for k, c in choices if k.startswith("model.") and isinstance(c, str))]
 
 
 def _load(study: Study) -> Dataset:

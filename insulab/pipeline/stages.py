@@ -93,5 +93,5 @@ class Stages:
         return search_crew(self.study.resources)
 
     def _ready(self, crew: Crew) -> Crew:
-        await_room(crew, self.study.resources.wait_minutes)
+        await_room(crew)
         return crew

@@ -20,6 +20,8 @@ def interruptible() -> Iterator[None]:
     before = {
         s: signal.signal(s, signal.default_int_handler) for s in (signal.SIGINT, signal.SIGTERM)
     }
+    if hasattr(signal, "pthread_sigmask"):  # Ray starts a job with it blocked
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
     try:
         yield
     finally:

@@ -35,8 +35,8 @@ def train(stage: Stage, start: Mapping[str, Tensor], regroup: Callable[[], Crew]
                 for message in run_together(stage.crew, work):
                     _store(stage, message, progress)
                     losses = 0
-                    if isinstance(message, Trained):
-                        return message
+                assert isinstance(message, Trained)
+                return message
             except WorkerLost as error:
                 if (losses := losses + 1) == _LOSSES:
                     raise InsulabError(f"Training failed {_LOSSES} times. {error}") from None

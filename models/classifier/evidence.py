@@ -15,6 +15,8 @@ from insulab.models.classifier.examples import spans_of
 from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Floats
 
+_MIRRORS = ([1], [2], [1, 2])
+
 
 class Finding(NamedTuple):
     """What the network makes of one labelled string. Small, since workers exchange these."""
@@ -43,7 +45,9 @@ def evidence_of(
     while batch := list(islice(patches, batch_size)):
         indices, pixels = zip(*batch, strict=True)
         owners += indices
-        logits.append(model(torch.from_numpy(np.stack(pixels)).to(device)).logits)
+        stacked = torch.from_numpy(np.stack(pixels)).to(device)
+        views = [stacked, *(stacked.flip(axes) for axes in _MIRRORS if settings.flips)]
+        logits.append(torch.stack([model(view).logits.float() for view in views]).mean(0))
     if not logits:
         return []
     firsts = np.unique(owners, return_index=True)[1]

@@ -101,13 +101,18 @@ def _slide(span: Span, rng: Generator) -> Span:
 
 
 def _random_view(rng: Generator) -> View:
-    zoom_x, zoom_y = rng.uniform(0.85, 1.1, 2) * rng.choice([-1, 1], 2)
-    return View(zoom_x, zoom_y, lift=rng.uniform(-0.06, 0.06), angle=rng.uniform(-6, 6))
+    """Mostly zoomed out, since loose boxes and double strings make discs look small."""
+    along, across = np.exp(rng.uniform(-0.35, 0.1)) * rng.uniform(0.9, 1.1, 2)
+    along = max(along, 0.8)  # any wider, and it would show its neighbours' defects
+    zoom_x, zoom_y = rng.choice([-1, 1], 2) * (along, across)
+    return View(zoom_x, zoom_y, lift=rng.uniform(-0.1, 0.1), angle=rng.uniform(-10, 10))
 
 
 def _random_colours(rng: Generator) -> np.ndarray:
-    """A 3x4 colour matrix: saturation, white balance, contrast and brightness."""
+    """A 3x4 colour matrix: saturation, hue, white balance, contrast and brightness."""
     saturation = rng.uniform(0.6, 1.4)
     mix = saturation * np.eye(3) + (1 - saturation) / 3
+    if rng.random() < 0.3:  # insulators come in more glazes than one data set shows
+        mix = mix[rng.permutation(3)]
     gains = rng.uniform(0.7, 1.3) * rng.uniform(0.92, 1.08, (3, 1))
     return np.column_stack([gains * mix, np.full(3, rng.uniform(-20, 20))])

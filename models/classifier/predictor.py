@@ -28,7 +28,7 @@ from insulab.models.classifier.mgfnet import MGFNet
 from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Verdicts
 from insulab.models.folding import fold_batch_norms
-from insulab.models.hardware import Hardware
+from insulab.models.hardware import Hardware, true_float32
 from insulab.models.settings import Precision
 
 PhotoLike = Pixels | str | PathLike[str]  # RGB pixels, or a file on disk or S3
@@ -110,7 +110,7 @@ class Classifier:
                 f"{data} has no string to score: the model was trained or tuned on {len(seen):,} "
                 f"of the {len(photos):,} photos. Give it new ones."
             )
-        with torch.inference_mode():
+        with torch.inference_mode(), true_float32():
             found = Findings(weigh(self.network, self.settings, dataset, strings), self.classes)
         return {
             **found.scores(self.verdicts.decide(found.evidence)),

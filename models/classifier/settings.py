@@ -6,6 +6,8 @@ from pydantic import Field
 
 from insulab.settings import Settings
 
+NAMED_WEIGHTS = ("pretrained", "random")  # any other value of `weights` is a file
+
 
 class ClassifierSettings(Settings):
     kind: Literal["mgfnet", "plain", "csra"] = "mgfnet"
@@ -18,7 +20,7 @@ class ClassifierSettings(Settings):
     """`pretrained`, `random`, or a safetensors file (on disk or S3) with the backbone's weights."""
     freeze: int = Field(0, ge=0, le=4)
     """How many of a ResNet's stages keep their weights; the stem counts with the first."""
-    size: int = Field(128, ge=32, le=1024)
+    size: int = Field(128, ge=48, le=1024)
     """The side of a patch, in pixels."""
     clipping: bool = True
     """Traversal clipping. Without it, the whole string is squeezed into one patch."""
@@ -28,6 +30,8 @@ class ClassifierSettings(Settings):
     """The share by which a patch is lengthened into its neighbours."""
     augment: bool = True
     """Shift, zoom, tilt, mirror and recolour the training patches."""
+    flips: bool = False
+    """Judge each patch by the mean of its four mirror images: better, and four times as slow."""
     schedule: Literal["joint", "progressive"] = "joint"
     """`progressive` is Algorithm 1, four updates a batch; `joint` sums the four losses."""
     attention: bool = True

@@ -114,6 +114,8 @@ class ClassifierTask:
         for name, (low, high) in scores["intervals"].items():
             flat |= {name: scores[name], f"{name}_low": low, f"{name}_high": high}
         flat |= {f"recall_{c}": value for c, value in scores["recall"].items() if value is not None}
+        untuned = Verdicts.untuned(len(self.classes) - 1).decide(found.evidence)
+        flat["balanced_accuracy_untuned"] = balanced_accuracy(untuned, found.labels)
         for head, predicted in zip(STEPS, verdicts[:-1], strict=False):
             flat[f"balanced_accuracy_{head}"] = balanced_accuracy(predicted, found.labels)
         return flat

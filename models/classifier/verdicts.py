@@ -31,6 +31,11 @@ class Verdicts:
     offsets: list[float]
 
     @classmethod
+    def untuned(cls, defects: int) -> Self:
+        """The network's word as it is: a defect wherever a patch gives it over one half."""
+        return cls([0.0] * defects, [1.0] * defects, [0.0] * defects)
+
+    @classmethod
     def fit(cls, evidence: Floats, labels: Labels, false_alarms: float | None = None) -> Self:
         """Thresholds for the best balanced accuracy, or the lowest within a false-alarm budget.
 

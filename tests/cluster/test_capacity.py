@@ -1,9 +1,12 @@
+import os
+
 import pytest
 import ray
 from cluster_fixtures import add_node
 from ray.core.generated.autoscaler_pb2 import ClusterConfig
 
 from insulab.cluster.capacity import Crew, await_room, search_crew, training_crew
+from insulab.cluster.pool import Pool
 from insulab.cluster.settings import Resources
 from insulab.errors import InputError, InsulabError
 
@@ -53,8 +56,24 @@ def test_what_an_autoscaler_can_add_counts(autoscaler):
 def test_a_wait_is_visible_and_ends(cluster, capsys, monkeypatch):
     monkeypatch.setattr("insulab.cluster.capacity._REMIND_SECONDS", 0.3)
     with pytest.raises(InsulabError, match=r"No room for 5 x \(1 CPU, 0 GPU\) after 0.02 min"):
-        await_room(Crew(5, 1, 0), minutes=0.02)
+        await_room(Crew(5, 1, 0, patience=0.02))
     assert "Waiting for room" in capsys.readouterr().err
     node = add_node(cluster, 1)
-    await_room(Crew(5, 1, 0), minutes=2)
+    await_room(Crew(5, 1, 0, patience=2))
     cluster.remove_node(node)
+
+
+def test_a_pool_whose_only_nodes_are_gone_gives_up_in_time(cluster, monkeypatch):
+    monkeypatch.setattr("insulab.cluster.pool._POLL_SECONDS", 0.2)
+    node = add_node(cluster, 5)
+    with Pool(Crew(1, 5, 0, patience=0.02)) as pool:
+        make = pool.share(lambda: abs)
+        assert list(pool.run(make, [-1, -2])) == [(0, 1), (1, 2)]
+        cluster.remove_node(node)
+        with pytest.raises(InsulabError, match="No room for 1 x"):
+            list(pool.run(make, [-3]))
+
+
+def test_a_job_that_kills_every_worker_ends_with_a_message():
+    with Pool(Crew(1, 1, 0)) as pool, pytest.raises(InsulabError, match="Workers keep dying"):
+        list(pool.run(pool.share(lambda: os._exit), [1]))

@@ -12,6 +12,8 @@ import pytest
 import yaml
 
 import insulab
+from insulab.pipeline.ledger import Ledger
+from insulab.study import load_study
 
 
 def test_both_searches_and_the_training_are_in_a_record_that_pandas_reads(finished_run):
@@ -116,3 +118,23 @@ def test_a_run_keeps_the_defaults_that_it_began_with(again, tmp_path):
     stored["train"]["momentum"] = 0.5  # as if that had been the default then
     (tmp_path / "tiny" / "study.yaml").write_text(yaml.safe_dump(stored))
     assert again().study["train"]["momentum"] == 0.5
+
+
+def test_an_interrupted_extension_leaves_the_winners_standing(finished_run, tiny_study, tmp_path):
+    shutil.copytree(finished_run, tmp_path / "tiny")
+    study, before = (
+        load_study(tiny_study, [f"storage={tmp_path}", "sweep.trials=9"]),
+        insulab.open_run(finished_run),
+    )
+    settings = before.study["fingerprints"]["settings"]
+    with pytest.raises(KeyboardInterrupt), Ledger(study, settings).sitting("sweep", 1):
+        raise KeyboardInterrupt
+    ledger = Ledger(study, settings)
+    assert {stage: ledger.winner(stage) for stage in before.stages} == before.winner
+    assert [ledger.is_done(stage) for stage in before.stages] == [False, True, True]
+
+
+def test_a_smaller_budget_is_no_obstacle_to_another_stage(finished_run, tiny_study, tmp_path):
+    shutil.copytree(finished_run, tmp_path / "tiny")
+    run = insulab.run(tiny_study, [f"storage={tmp_path}", "sweep.trials=1"], stages=["train"])
+    assert run.study["sweep"]["trials"] == 3

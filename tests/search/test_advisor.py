@@ -41,7 +41,7 @@ def test_asha_remembers_earlier_sittings_and_spares_the_defaults():
 
 
 def test_choices_are_each_tried_once():
-    choosing = advisor(space={"model.k": {"choices": [1.0, 1.3, 1.6]}})
+    choosing = advisor(space={"model.k": {"choices": [1, 1.0, "1.3", 1.6]}})
     tried = [choosing.ask(number).parameters["model.k"] for number in range(3)]
     assert sorted(tried) == [1.0, 1.3, 1.6]
     assert choosing.ask(3) is None

@@ -1,0 +1,12 @@
+# A few hundred real photos, on two cores, within half an hour. Add data.path=YOUR_PHOTOS.
+model:
+  backbone: resnet18.a1_in1k
+  size: 128
+  freeze: 1
+  flips: true
+sweep:
+  trials: 8
+  epochs: 6
+  grace_epochs: 2
+train:
+  epochs: 48

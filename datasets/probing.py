@@ -92,7 +92,9 @@ def _probe_batch(root: str, batch: list[Source]) -> list[Outcome]:
 def _probe_or_excuse(folder: Folder, source: Source) -> Outcome:
     try:
         return _probe(folder, source)
-    except (InputError, FileNotFoundError) as error:
+    except FileNotFoundError:
+        return "the file is gone, or is a broken link. Restore it, or remove the link."
+    except InputError as error:
         return str(error)
 
 

@@ -113,6 +113,8 @@ def _walk(path: Path, parent: str, start: str, above: frozenset[Path]) -> Iterat
                 with suppress(FileNotFoundError):  # deleted since the folder was read
                     stat = child.stat()
                     yield Entry(parent + child.name, stat.st_size, str(stat.st_mtime_ns))
+            elif child.is_symlink():  # broken: listed, so that whoever wants it finds it missing
+                yield Entry(parent + child.name, 0, "broken link")
 
 
 def _sync_names(folder: Path) -> None:

@@ -16,7 +16,7 @@ from insulab.cluster.visibility import require_visible
 from insulab.datasets.synthetic import write_scenes
 from insulab.store.files import open_folder
 from insulab.store.record import read_table
-from insulab.store.tables import EPOCHS, EVALUATIONS
+from insulab.store.tables import EVALUATIONS
 
 
 @pytest.fixture(scope="module")
@@ -41,28 +41,25 @@ def test_a_run_outlives_its_nodes_and_an_outage_of_s3(
 ):
     write_scenes(open_folder(f"{s3_bucket}/photos"), 60, 0)
     run = open_folder(f"{s3_bucket}/runs/tiny")
-    overrides = [f"storage={s3_bucket}/runs", f"data.path={s3_bucket}/photos", "train.epochs=6"]
+    overrides = [f"storage={s3_bucket}/runs", f"data.path={s3_bucket}/photos", "train.epochs=12"]
     overrides += [
-        "sweep.trials=10",
+        "sweep.trials=16",
         "sweep.pruning=none",
-        "evolve.generations=8",
+        "evolve.generations=20",
         "evolve.steps=60",
     ]
-
-    def recorded(table, stage):
-        return lambda: stage in read_table(run, table)["stage"].to_pylist()
 
     doomed = add_node(joined, 1, cache=tmp_path / "first")
     with ThreadPoolExecutor(1) as thread:
         running = thread.submit(insulab.run, tiny_study, overrides)
-        until(recorded(EVALUATIONS, "sweep"), running)
+        until(lambda: len(read_table(run, EVALUATIONS)), running)
         joined.remove_node(doomed, allow_graceful=False)
         doomed = add_node(joined, 1, cache=tmp_path / "second")
         with s3_server.away():
             time.sleep(20)
-        until(recorded(EVALUATIONS, "evolve"), running)
+        until(lambda: len(run.list("genomes/")) > 2, running)
         joined.remove_node(doomed, allow_graceful=False)
-        until(recorded(EPOCHS, "train"), running)
+        until(lambda: run.list("checkpoints/"), running)
         actors = ray._private.state.actors().values()
         [worker] = (
             a for a in actors if (a["ActorClassName"], a["State"]) == ("RayTrainWorker", "ALIVE")
@@ -71,10 +68,10 @@ def test_a_run_outlives_its_nodes_and_an_outage_of_s3(
         result = running.result()
 
     assert result.state == "finished"
-    assert sorted(result.rows("sweep")["number"]) == [*range(10)]
+    assert sorted(result.rows("sweep")["number"]) == [*range(16)]
     assert (result.evaluations["status"] == "complete").all()
     assert result.evaluations["key"].is_unique
-    assert list(result.epochs.loc[result.epochs["stage"] == "train", "epoch"]) == [*range(1, 7)]
+    assert list(result.epochs.loc[result.epochs["stage"] == "train", "epoch"]) == [*range(1, 13)]
     assert "A training worker was lost" in run.read("logs/insulab.log").decode()
     assert (
         insulab.load_model(f"{run}/model").evaluate(f"{s3_bucket}/photos")["confusion"]

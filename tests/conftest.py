@@ -5,6 +5,9 @@ from hypothesis import settings
 
 pytest_plugins = ["s3_fixtures", "head_fixtures", "cluster_fixtures", "run_fixtures"]
 
+# The tests' models are tiny, and threads that wait for each other crawl on a busy machine.
+os.environ["OMP_NUM_THREADS"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
 

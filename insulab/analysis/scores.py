@@ -42,6 +42,11 @@ def classification_scores(
         "count": len(truth),
         **{name: value for name, (value, _) in scores.items()},
         "recall": recall,
+        "recall_intervals": {
+            name: _score(guess[own] == c, alike[own], group[own])[1]
+            for c, name in enumerate(classes)
+            if (own := truth == c).any()
+        },
         "classes": list(classes),
         "confusion": confusion.tolist(),
         "intervals": {name: interval for name, (_, interval) in scores.items()},

@@ -33,11 +33,14 @@ def _describe(scores: dict[str, Any]) -> str:
         f"{scores['count']:,} {'synthetic ' * scores['synthetic']}strings in {scores['photos']:,} "
         f"photos. Left out, as seen in training or tuning: {scores['left_out']:,} photos."
     ]
-    for name, (low, high) in scores["intervals"].items():
-        label = name.replace("_", " ")
-        lines.append(f"  {label:<20} {scores[name]:6.1%}  (95% interval {low:.1%} to {high:.1%})")
-    for name, recall in scores["recall"].items():
-        lines.append(
-            f"  {'recall, ' + name:<20} {'     -' if recall is None else f'{recall:6.1%}'}"
-        )
+    rows = [(n.replace("_", " "), scores[n], span) for n, span in scores["intervals"].items()]
+    rows += [
+        (f"recall, {c}", scores["recall"][c], s) for c, s in scores["recall_intervals"].items()
+    ]
+    for label, value, (low, high) in rows:
+        lines.append(f"  {label:<22} {value:6.1%}  (95% interval {low:.1%} to {high:.1%})")
+    lines.append(
+        f"{scores['parameters'] / 1e6:.1f} M parameters, "
+        f"{scores['strings_per_second']:,.0f} strings/s in float32."
+    )
     return "\n".join([*lines, *(f"Note: {note}" for note in scores["notes"])])

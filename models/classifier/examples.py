@@ -4,6 +4,8 @@ Where defects are outlined, each patch is an example with labels of its own. Whe
 is labelled, the example is all its patches, and the most suspect one answers for it.
 """
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -44,6 +46,16 @@ def examples_of(string: String, settings: ClassifierSettings) -> list[Example]:
     return [Example(string, [span]) for span in spans]
 
 
+def rebalanced(examples: list[Example], defects: Sequence[str], share: float) -> list[Example]:
+    """With the rare classes repeated. The square root stops a few photos from filling an epoch."""
+    kinds = [_gravest(example, defects) for example in examples]
+    repeats = {
+        kind: max(1, round(math.sqrt(share * len(kinds) / count)))
+        for kind, count in Counter(kinds).items()
+    }
+    return [e for e, kind in zip(examples, kinds, strict=True) for _ in range(repeats[kind])]
+
+
 def make_bag(
     example: Example, strip: Strip, defects: Sequence[str], size: int, rng: Generator | None
 ) -> Bag:
@@ -77,6 +89,11 @@ def collate(bags: Sequence[Bag], width: int) -> tuple[Tensor, ...]:
         torch.tensor([bag.known for bag in bags]),
         torch.from_numpy(np.stack([bag.masks for bag in bags])),
     )
+
+
+def _gravest(example: Example, defects: Sequence[str]) -> int | None:
+    targets, _ = _labels(example.string, example.spans[0], defects)
+    return targets.index(1) if any(targets) else None
 
 
 def _labels(string: String, span: Span, defects: Sequence[str]) -> tuple[list[float], list[float]]:

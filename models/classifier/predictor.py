@@ -1,5 +1,6 @@
 """A trained classifier, loaded from its bundle. It needs no Ray and no network."""
 
+import time
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
@@ -110,10 +111,14 @@ class Classifier:
                 f"{data} has no string to score: the model was trained or tuned on {len(seen):,} "
                 f"of the {len(photos):,} photos. Give it new ones."
             )
+        started = time.perf_counter()
         with torch.inference_mode(), true_float32():
             found = Findings(weigh(self.network, self.settings, dataset, strings), self.classes)
+        per_second = len(strings) / (time.perf_counter() - started)
         return {
             **found.scores(self.verdicts.decide(found.evidence)),
+            "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
+            "strings_per_second": per_second,
             "photos": len(unseen),
             "left_out": len(seen),
             "synthetic": dataset.synthetic,

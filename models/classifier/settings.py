@@ -30,6 +30,8 @@ class ClassifierSettings(Settings):
     """The share by which a patch is lengthened into its neighbours."""
     augment: bool = True
     """Shift, zoom, tilt, mirror and recolour the training patches."""
+    balance: float = Field(0.1, ge=0, le=1)
+    """Training examples of a class rarer than this are repeated, sqrt(this / its share) times."""
     flips: bool = False
     """Judge each patch by the mean of its four mirror images: better, and four times as slow."""
     schedule: Literal["joint", "progressive"] = "joint"

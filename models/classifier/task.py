@@ -17,7 +17,7 @@ from insulab.datasets.strings import String, cut_strings, stray_defects
 from insulab.errors import InputError
 from insulab.models.classifier.build import build_network
 from insulab.models.classifier.evidence import Finding, weigh
-from insulab.models.classifier.examples import Example, collate, examples_of, make_bag
+from insulab.models.classifier.examples import Example, collate, examples_of, make_bag, rebalanced
 from insulab.models.classifier.judging import Findings
 from insulab.models.classifier.mgfnet import STEPS
 from insulab.models.classifier.network import Network, Output
@@ -48,6 +48,9 @@ class ClassifierTask:
             split: [e for s in strings_of(dataset, split) for e in examples_of(s, settings)]
             for split in ("train", "val")
         }
+        self._examples["train"] = rebalanced(
+            self._examples["train"], self.classes[1:], settings.balance
+        )
         self._width = {
             split: max(len(example.spans) for example in examples)
             for split, examples in self._examples.items()

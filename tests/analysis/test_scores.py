@@ -62,3 +62,11 @@ def test_the_balanced_interval_covers_the_truth_with_rare_classes(counts, recall
         low, high = scores["intervals"]["balanced_accuracy"]
         covered += low <= recalls.mean() <= high
     assert covered >= 95
+
+
+def test_each_class_that_is_present_has_an_interval_for_its_recall():
+    scores = classification_scores([0] * 5 + [1], [0] * 6, ["normal", "a", "b"], list("uvwxyz"))
+    assert scores["recall_intervals"] == {
+        "normal": pytest.approx([0.478, 1], abs=0.02),  # Clopper-Pearson for 5 of 5
+        "a": pytest.approx([0, 0.975], abs=0.02),
+    }

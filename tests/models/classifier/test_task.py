@@ -1,5 +1,6 @@
 """Each kind of label and of network, through the one loop."""
 
+from collections import Counter
 from dataclasses import replace
 
 import cv2
@@ -13,7 +14,7 @@ from insulab.datasets.patches import Strip, cached_strip
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.strings import Defect, String, cut_strings
 from insulab.models.catalog import make_task
-from insulab.models.classifier.examples import Example, collate, make_bag
+from insulab.models.classifier.examples import Example, collate, make_bag, rebalanced
 from insulab.models.loop import Trainer, initial_model
 
 STRIP = Strip(np.zeros((30, 90, 3), np.uint8), 80, 20)
@@ -37,6 +38,13 @@ def test_a_patch_takes_the_defects_in_it_and_says_nothing_of_a_sliver():
 def test_a_strings_class_rules_out_only_the_graver_defects():
     found = [bag(label, None, WHOLE)[1:3] for label in ("broken", "dirty", "normal")]
     assert found == [([1, 0], [1, 0]), ([0, 1], [1, 1]), ([0, 0], [1, 1])]
+
+
+def test_only_rare_classes_are_repeated():
+    counts = {"normal": 880, "dirty": 110, "broken": 10}
+    strings = [String(None, 0, None, label, None) for label in Counter(counts).elements()]
+    examples = rebalanced([Example(string, [WHOLE]) for string in strings], DEFECTS, 0.1)
+    assert Counter(example.string.label for example in examples) == counts | {"broken": 30}
 
 
 def test_a_short_bag_is_filled_with_its_own_patches():

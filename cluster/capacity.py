@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import ray
@@ -15,7 +15,7 @@ from insulab.progress import say
 
 Node = Mapping[str, float]
 
-_REMIND_SECONDS = 15
+_REMIND_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -51,33 +51,42 @@ def training_crew(resources: Resources, workers: int | None) -> Crew:
     return _crew(resources, workers or (None if gpus else 1), gpus)
 
 
+class Patience:
+    """Makes a wait for workers visible, and ends it after the crew's time limit."""
+
+    def __init__(self, crew: Crew) -> None:
+        self._crew = crew
+        self.reset()
+
+    def reset(self) -> None:
+        """Call this whenever there is a worker."""
+        self._since = self._reminded = time.monotonic()
+
+    def wait(self) -> None:
+        """Call this now and then while there is none."""
+        crew, now = self._crew, time.monotonic()
+        if now - self._since >= 60 * crew.patience:
+            raise InsulabError(
+                f"No room for {crew} after {crew.patience:g} min; {_free()}. Ask for fewer "
+                "workers, or raise resources.wait_minutes. The same command resumes the run."
+            )
+        if now - self._reminded >= _REMIND_SECONDS:
+            self._reminded, waited = now, f"{now - self._since:.0f} s of {crew.patience:g} min"
+            say(f"Waiting for workers of {crew}: {_free()} ({waited})")
+
+
 def await_room(crew: Crew) -> None:
     """Return when the whole crew can start. The pending request is what an autoscaler acts on."""
-    request = placement_group([crew.bundle] * crew.workers)
+    request, patience = placement_group([crew.bundle] * crew.workers), Patience(crew)
     try:
-        _await(crew, lambda: request.wait(1))
+        while not request.wait(1):
+            patience.wait()
     finally:
         remove_placement_group(request)
 
 
-def await_nodes(crew: Crew, least: int) -> None:
-    """Within a stage, whose own requests are pending: wait while nodes for `least` are lacking."""
-    _await(crew, lambda: sum(crew.fitting(node) for node, _ in _present_nodes()) >= least)
-
-
-def _await(crew: Crew, ready: Callable[[], bool]) -> None:
-    started = reminded = time.monotonic()
-    while not ready():
-        now, free = time.monotonic(), _amounts([(ray.available_resources(), 1)])
-        if now - started >= 60 * crew.patience:
-            raise InsulabError(
-                f"No room for {crew} after {crew.patience:g} min; {free} are free. Ask for fewer "
-                "workers, or raise resources.wait_minutes. The same command resumes the run."
-            )
-        if now - reminded >= _REMIND_SECONDS:
-            reminded, waited = now, f"{now - started:.0f} s of {crew.patience:g} min"
-            say(f"Waiting for room for {crew}: {free} are free ({waited})")
-        time.sleep(0.2)
+def _free() -> str:
+    return f"{_amounts([(ray.available_resources(), 1)])} are free"
 
 
 def _gpus(resources: Resources) -> float:

@@ -15,7 +15,7 @@ import requests
 from ray.exceptions import AuthenticationError
 from ray.job_submission import JobSubmissionClient
 
-from insulab.errors import InputError, InsulabError
+from insulab.errors import STOPPED, InputError, InsulabError
 
 STOP_SECONDS = 60  # for a driver to store its last rows, before Ray kills it
 
@@ -107,7 +107,9 @@ class Job:
     def state(self) -> JobState:
         with self.client() as client:
             info = client.get_job_info(self.id)
-        return JobState(info.status.value.lower(), info.driver_exit_code, info.message or "")
+        name, message = info.status.value.lower(), info.message or ""
+        # To Ray, a driver that was stopped through its lease has failed. It quotes the last lines.
+        return JobState("stopped" if STOPPED in message else name, info.driver_exit_code, message)
 
     def wait(self, seconds: float) -> JobState:
         """The job's state once it has ended, or after `seconds`."""

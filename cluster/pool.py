@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import ray
 
-from insulab.cluster.capacity import Crew, await_nodes
+from insulab.cluster.capacity import Crew, Patience
 from insulab.errors import InsulabError
 
 Make = Callable[[], Callable[[Any], Any]]
@@ -53,6 +53,7 @@ class Pool:
     def run(self, make: "ray.ObjectRef[Make]", jobs: Iterable[Any]) -> Iterator[tuple[int, Any]]:
         """Each job's place and result, as they finish."""
         waiting, deaths = deque(enumerate(jobs)), Counter[int]()
+        patience = Patience(self._crew)
         running: dict[ray.ObjectRef[Any], tuple[Any, int, Any]] = {}
         while waiting or running:
             # Only a worker that has answered gets a job: one still to be placed may never be.
@@ -61,8 +62,10 @@ class Pool:
                 # In a list, the reference arrives as it is, and not as what it refers to.
                 running[worker.work.remote([make], job)] = (worker, place, job)
             finished, _ = ray.wait([*running, *self._starting], timeout=_POLL_SECONDS)
+            if running:
+                patience.reset()
             if not finished:
-                await_nodes(self._crew, 1)
+                patience.wait()
             elif (done := finished[0]) in self._starting:
                 self._idle.append(self._starting.pop(done))
             else:

@@ -3,7 +3,7 @@
 import io
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import TextIO, cast
 
 import ray
@@ -17,7 +17,7 @@ from insulab.progress import console
 def ray_session(address: str | None, log: TextIO) -> Iterator[None]:
     """Use the Ray that the caller has started, else the one at `address`, else a private one."""
     with ExitStack() as stack:
-        stack.enter_context(_diverted(log))
+        stack.enter_context(_diverted(cast(TextIO, _Chatter(log))))
         if not ray.is_initialized():
             stack.enter_context(_joined(address) if address else private_ray())
         yield
@@ -43,16 +43,20 @@ def _joined(address: str) -> Iterator[None]:
         ray.shutdown()
 
 
-class _WithoutNoise(io.TextIOBase):
-    """Ray Train complains every second that a Ray without a dashboard has no state API."""
+class _Chatter(io.TextIOBase):
+    """The log, as Ray prints to it. A full disk is for the run's own writes to report."""
+
+    # Ray Train says this every second to a Ray that has no dashboard.
+    _NOISE = "State API may be temporarily unavailable"
 
     def __init__(self, log: TextIO) -> None:
         self._log, self._dropping = log, False
 
     def write(self, text: str) -> int:
-        dropped = "State API may be temporarily unavailable" in text
+        dropped = self._NOISE in text
         if not dropped and not (self._dropping and text == "\n"):
-            self._log.write(text)
+            with suppress(OSError):
+                self._log.write(text)
         self._dropping = dropped
         return len(text)
 
@@ -66,7 +70,7 @@ def _diverted(log: TextIO) -> Iterator[None]:
     handlers, logger.handlers = logger.handlers, [handler]
     console.file = console.file  # rich follows sys.stderr until it is given a file
     try:
-        with redirect_stdout(log), redirect_stderr(cast(TextIO, _WithoutNoise(log))):
+        with redirect_stdout(log), redirect_stderr(log):
             yield
     finally:
         logger.handlers = handlers

@@ -6,6 +6,7 @@ everything in a run's folder is written by the one process that holds its lease.
 
 import os
 import queue
+import threading
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ import ray
 from ray import train
 from ray.train.torch import TorchTrainer
 
-from insulab.cluster.capacity import Crew, await_nodes
+from insulab.cluster.capacity import Crew, Patience
 from insulab.cluster.pool import hide_unreserved_gpus
 from insulab.cluster.rendezvous import torch_config
 from insulab.cluster.session import on_this_node
@@ -36,7 +37,10 @@ def run_together(crew: Crew, work: Callable[[], Iterator[T]]) -> Iterator[T]:
     with TemporaryDirectory(prefix="insulab-") as scratch:
         try:
             relay.fit.remote(crew, partial(_on_worker, relay, ray.put(work)), Path(scratch))
-            while (message := _next(relay, crew)) is not None:
+            patience = Patience(crew)  # Ray Train would wait for room for ever
+            while not ray.get(relay.has_begun.remote(1)):
+                patience.wait()
+            while (message := ray.get(relay.take.remote())) is not None:
                 if isinstance(message, Exception):
                     raise message
                 yield message
@@ -44,23 +48,24 @@ def run_together(crew: Crew, work: Callable[[], Iterator[T]]) -> Iterator[T]:
             ray.kill(relay)  # it owns Ray Train's controller, which owns the workers
 
 
-def _next(relay: Any, crew: Crew) -> Any:
-    message = relay.take.remote()
-    while not ray.wait([message], timeout=5)[0]:
-        await_nodes(crew, crew.workers)  # Ray Train would wait for lost nodes for ever
-    return ray.get(message)
-
-
 class _Relay:
     """Hosts the blocking `fit`, and the messages: values, then an error or None."""
 
     def __init__(self) -> None:
         self._messages: queue.Queue[Any] = queue.Queue(maxsize=1)  # checkpoints must not pile up
+        self._begun = threading.Event()
         os.environ["RAY_CHDIR_TO_TRIAL_DIR"] = "0"
         os.environ["RAY_TRAIN_ENABLE_PREEMPTION_WATCHER"] = "0"  # every epoch is saved anyway
         os.environ["RAY_TRAIN_HEALTH_CHECK_INTERVAL_S"] = "0.5"
 
+    def begin(self) -> None:
+        self._begun.set()
+
+    def has_begun(self, seconds: float) -> bool:
+        return self._begun.wait(seconds)
+
     def put(self, message: Any) -> None:
+        self.begin()
         self._messages.put(message)
 
     def take(self) -> Any:
@@ -89,6 +94,8 @@ class _Relay:
 def _on_worker(relay: Any, work: "ray.ObjectRef[Callable[[], Iterator[Any]]]") -> None:
     hide_unreserved_gpus()
     first = train.get_context().get_world_rank() == 0
+    if first:
+        relay.begin.remote()
     try:
         for message in ray.get(work)():
             if first:

@@ -6,7 +6,7 @@ from typing import NoReturn
 import typer
 
 from insulab.commands import data, remote, results, stages
-from insulab.errors import InputError, InsulabError
+from insulab.errors import STOPPED, InputError, InsulabError
 
 app = typer.Typer(
     help="Find and train the best insulator-defect model that a compute budget allows.",
@@ -32,7 +32,7 @@ def main() -> None:
         _fail(f"Error: {error}", 2 if isinstance(error, InputError) else 1)
     except SystemExit as ending:
         if ending.code == 130:  # typer's answer to KeyboardInterrupt
-            _fail("Stopped. Finished work is kept, and the same command goes on from there.", 1)
+            _fail(STOPPED, 1)
         raise
 
 

@@ -1,5 +1,7 @@
 """Errors whose message is all that a user needs; the command line prints no traceback for them."""
 
+STOPPED = "Stopped. Finished work is kept, and the same command goes on from there."
+
 
 class InsulabError(Exception):
     """Something known went wrong around us, such as a full disk. Exit status 1."""

@@ -56,6 +56,13 @@ class Study(Recipe):
         values = {"name": self.name, "storage": self.storage, **self.model_dump(mode="json")}
         return yaml.safe_dump({**values, **more}, sort_keys=False, allow_unicode=True)
 
+    def stated_yaml(self) -> str:
+        """Without the defaults, so that where it is read they still count as defaults."""
+        values, keys = self.flat(), ["name", "storage", *self.stated()]
+        return yaml.safe_dump(
+            {key: values[key] for key in keys}, sort_keys=False, allow_unicode=True
+        )
+
     @field_validator("name")
     @classmethod
     def _is_one_folder(cls, name: str) -> str:

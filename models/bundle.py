@@ -54,7 +54,7 @@ class Bundle:
         if data is None or hashlib.sha256(data).hexdigest() != self.description["sha256"]:
             raise InputError(
                 f"{self.folder / _WEIGHTS} is missing, damaged or another model's. "
-                "Copy the whole bundle again."
+                "If its run was interrupted, resume it; else copy the whole bundle again."
             )
         return data
 

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, cast
 
 import numpy as np
+from safetensors import SafetensorError
 from safetensors.numpy import load, save
 from torch import Tensor
 
@@ -55,20 +56,23 @@ def evolve(stage: Stage, settings: EvolveSettings) -> Row:
         for generation in range(settings.generations):
             fresh = judge.unseen(population.members)
             control = [population.newcomer(control_rng) for _ in fresh if settings.random_control]
-            judge.evaluate(generation, population.members, fresh, control)
+            count = judge.evaluate(generation, population.members, fresh, control)
             losses = {m.chromosome: judge.loss(m.chromosome) for m in population.members}
             best = min(loss for loss in losses.values() if loss is not None)
             population.advance(losses)
-            progress.advance(note=f"validation loss {best:.4f}")
+            progress.advance(note=f"{count} evaluated, validation loss {best:.4f}")
     return stage.outcome()
 
 
 def stored_start(run: Folder, evaluation: Row) -> dict[str, Tensor]:
     """The initial weights of a recorded chromosome, by their names in the model."""
     folder = _genomes(run, evaluation["stage_key"])
-    layout = folder.read_json("layout.json")
+    with folder.naming_damage("layout.json"):
+        layout = folder.read_json("layout.json")
     segments = (Segment(s["name"], tuple(s["shape"]), s["limit"]) for s in layout["segments"])
-    stored = load(folder.read(f"{evaluation['generation']}.safetensors"))
+    name = f"{evaluation['generation']}.safetensors"
+    with folder.naming_damage(name, SafetensorError):
+        stored = load(folder.read(name))
     decoded = Genome(tuple(segments), layout["bits"]).decode([stored[evaluation["key"]].tobytes()])
     return {f"{layout['head']}.{name}": weights[0] for name, weights in decoded.items()}
 
@@ -130,7 +134,8 @@ class _Judge:
         members: Sequence[Individual],
         fresh: Sequence[Individual],
         control: Sequence[Individual],
-    ) -> None:
+    ) -> int:
+        """Returns how many the record lacked."""
         spread = {"diversity": diversity([member.chromosome for member in members])}
         bred = [self._row(one, generation, "search", spread) for one in fresh]
         rows = bred + [self._row(one, generation, "random", {}) for one in control]
@@ -152,6 +157,7 @@ class _Judge:
         if bred and all(self._rows[row["key"]]["error"] for row in bred):
             reason = self._rows[bred[0]["key"]]["error"]
             raise InsulabError(f"All of generation {generation} failed, with {reason}")
+        return sum(map(len, jobs))
 
     def _row(self, one: Individual, generation: int, role: str, metrics: dict[str, float]) -> Row:
         key = self._key(one.chromosome)

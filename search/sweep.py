@@ -13,7 +13,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from insulab.cluster.capacity import Crew, await_nodes
+from insulab.cluster.capacity import Crew, Patience
 from insulab.cluster.private import environment
 from insulab.errors import InsulabError
 from insulab.models.loop import Epoch, best_epoch
@@ -160,14 +160,15 @@ class _Referee(FIFOScheduler):
 
 
 class _Lookout(tune.Callback):
-    """Tune would wait for lost nodes for ever, and say nothing."""
+    """Tune would wait for room for ever, and say nothing."""
 
     def __init__(self, crew: Crew) -> None:
-        self._crew = crew
+        self._patience = Patience(crew)
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if iteration % 50 == 0:  # some five seconds, when there is nothing to do
-            await_nodes(self._crew, 1)
+        if any(trial.status == Trial.RUNNING for trial in reversed(trials)):
+            self._patience.reset()
+        self._patience.wait()
 
 
 def _run_tune(trainable: Any, book: _TrialBook, crew: Crew) -> None:

@@ -91,3 +91,9 @@ def test_a_variant_joins_a_ready_list_and_its_weights_are_a_path(tmp_path):
     assert load(tmp_path, text).compare.variants == {"mine": {"model.weights": str(tmp_path / "w")}}
     study = load_study("demo", ["compare.variants=table3", "compare.variants.mine={model.k: 2}"])
     assert list(study.compare.variants) == ["without KL", "with KL", "mine"]
+
+
+def test_the_study_that_a_job_gets_states_no_more_than_the_user_did(tmp_path):
+    study = load_study("demo", ["compare.variants=table4"])
+    shipped = load(tmp_path, study.stated_yaml())
+    assert (shipped.flat(), shipped.stated()) == (study.flat(), study.stated())

@@ -17,7 +17,7 @@ spec:
     env_vars:  # so that `insulab stop` is heard, and the last results are stored
       RAY_JOB_STOP_SIGNAL: SIGINT
       RAY_JOB_STOP_WAIT_TIME_S: "60"
-  backoffLimit: 2  # after losing the head, a new cluster resumes the run
+  backoffLimit: 0  # a retry would undo `insulab stop`; applying this again resumes the run
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 300
   rayClusterSpec:

@@ -50,7 +50,7 @@ def submit(
     inputs = {"data.path": loaded.data.path}
     if loaded.model.weights not in NAMED_WEIGHTS:
         inputs["model.weights"] = loaded.model.weights
-    job = submit_study(cluster, loaded.to_yaml(), run, {k: v for k, v in inputs.items() if v})
+    job = submit_study(cluster, loaded.stated_yaml(), run, {k: v for k, v in inputs.items() if v})
     result = {"location": str(run), "job": {"id": job.id, "address": address}}
     if detach:
         show(result, f"Submitted job {job.id}. Follow it: insulab logs --follow {run}", as_json)

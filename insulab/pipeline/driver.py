@@ -13,65 +13,65 @@ from insulab.pipeline.logs import open_log
 from insulab.pipeline.prepare import prepare
 from insulab.progress import copied_to, log, say
 from insulab.schema import Study
+from insulab.store.files import Folder
+from insulab.store.guarded import GuardedFolder
 from insulab.store.lease import Lease
 from insulab.store.record import Record
 
 
 def drive(study: Study, stages: Sequence[str] = STAGES, address: str | None = None) -> Run:
     """Do what is left of these stages, and write the report."""
-    from insulab.analysis.report import write_report
-
     if unknown := set(stages) - {*STAGES, "compare"}:
         raise InputError(f"There is no stage {unknown.pop()}. Use {', '.join(STAGES)} or compare.")
-    study, folder = as_begun(study, stages), study.folder
+    study = as_begun(study, stages)
     with stopping.interruptible():
         dataset, description = prepare(study, comparing="compare" in stages)
-        with (
-            Lease(folder, on_stop=stopping.request) as lease,
-            open_log(folder, "insulab.log") as file,
-            copied_to(file),
-        ):
-            fingerprints = settle(study, dataset)
-            folder.write_json("data.json", description)
-            try:
-                with Record(folder, guard=lease.check) as record:
-                    _work(study, dataset, fingerprints, record, stages, address)
-                    record.compact()
-            except KeyboardInterrupt:
-                lease.check()  # it was no one's wish, if the lease is lost
-                log("Stopped.")
-                raise
-            except InsulabError as error:
-                log(str(error))
-                raise
-        run = open_run(folder)
+        with Lease(study.folder, on_stop=stopping.request) as lease:
+            folder = GuardedFolder(study.folder, lease.check)
+            with open_log(folder, "insulab.log") as file, copied_to(file):
+                fingerprints = settle(study, dataset)
+                folder.write_json("data.json", description)
+                try:
+                    _work(study, folder, dataset, fingerprints, stages, address)
+                except KeyboardInterrupt:
+                    lease.check()  # it was no one's wish, if the lease is lost
+                    log("Stopped.")
+                    raise
+                except InsulabError as error:
+                    log(str(error))
+                    raise
+
+        from insulab.analysis.report import write_report  # matplotlib is slow to import
+
+        run = open_run(study.folder)
         write_report(run)
         return run
 
 
 def _work(
     study: Study,
+    folder: Folder,
     dataset: Dataset,
     fingerprints: dict[str, Any],
-    record: Record,
     stages: Sequence[str],
     address: str | None,
 ) -> None:
-    ledger = Ledger(study, fingerprints["settings"])
-    if "compare" not in stages and all(ledger.is_done(name) for name in stages):
-        say("There is nothing left to do. A larger budget extends the run.")
-        return
-    say(f"Running in {study.folder}. Ray's own output goes to logs/ray.log there.")
+    ledger = Ledger(study, folder, fingerprints["settings"])
+    with Record(folder) as record:
+        if "compare" not in stages and all(ledger.is_done(name) for name in stages):
+            say("There is nothing left to do. A larger budget extends the run.")
+        else:
+            say(f"Running in {folder}. Ray's own output goes to logs/ray.log there.")
 
-    from insulab.cluster.session import ray_session
-    from insulab.cluster.visibility import require_visible
-    from insulab.pipeline.stages import Stages
+            from insulab.cluster.session import ray_session
+            from insulab.cluster.visibility import require_visible
+            from insulab.pipeline.stages import Stages
 
-    # Starting Ray replaces the handler of SIGTERM, so ours is set once more.
-    with (
-        open_log(study.folder, "ray.log") as file,
-        ray_session(address, file),
-        stopping.interruptible(),
-    ):
-        require_visible(dataset)
-        Stages(study, dataset, fingerprints, ledger, record).run(stages)
+            with (
+                open_log(folder, "ray.log") as file,
+                ray_session(address, file),
+                stopping.interruptible(),  # again, since starting Ray replaces SIGTERM's handler
+            ):
+                require_visible(dataset)
+                Stages(study, folder, dataset, fingerprints, ledger, record).run(stages)
+        record.compact()

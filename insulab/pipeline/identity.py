@@ -64,7 +64,9 @@ def settle(study: Study, dataset: Dataset) -> dict[str, Any]:
     weights = weights if weights in NAMED_WEIGHTS else key_of(read_file(weights))
     if text := folder.read_or_none(_STUDY):
         as_begun(study)  # again: another driver may have begun the run before we had the lease
-        if changes := manifest.differences(folder.read(_MANIFEST), dataset):
+        with folder.naming_damage(_MANIFEST, ValueError, OSError):
+            changes = manifest.differences(folder.read(_MANIFEST), dataset)
+        if changes:
             raise _refusal(study, "data", changes, "restore the data")
         # `settings` is kept, so that keys stay the same under an insulab that has more of them.
         first = _fingerprints(text, str(folder / _STUDY))

@@ -8,6 +8,7 @@ from typing import Any
 from insulab.errors import InsulabError
 from insulab.models.settings import Recipe
 from insulab.schema import Study
+from insulab.store.files import Folder
 from insulab.store.keys import key_of
 
 STAGES = ("sweep", "evolve", "train")
@@ -16,9 +17,9 @@ Entry = dict[str, Any]
 
 
 class Ledger:
-    def __init__(self, study: Study, settings_key: str) -> None:
+    def __init__(self, study: Study, run: Folder, settings_key: str) -> None:
         self._study, self._settings_key = study, settings_key
-        self._folder = study.folder / "stages"
+        self._folder = run / "stages"
         stored = {entry.name for entry in self._folder.list()}
         self._entries: dict[str, Entry] = {
             name: self._folder.read_json(f"{name}.json")

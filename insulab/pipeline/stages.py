@@ -18,6 +18,7 @@ from insulab.search.compare import compare, entrants
 from insulab.search.evolve import evolve, stored_start
 from insulab.search.stage import Row, Stage
 from insulab.search.sweep import sweep
+from insulab.store.files import Folder
 from insulab.store.keys import key_of
 from insulab.store.record import Record
 from insulab.store.tables import EVALUATIONS
@@ -26,6 +27,7 @@ from insulab.store.tables import EVALUATIONS
 @dataclass(frozen=True)
 class Stages:
     study: Study
+    folder: Folder
     dataset: Dataset
     fingerprints: dict[str, Any]
     ledger: Ledger
@@ -58,7 +60,7 @@ class Stages:
         key = key_of(self.fingerprints["settings"], "compare")
         field = entrants(key, recipe, settings)
         variants = {name: [e.key for e in field if e.variant == name] for name in settings.variants}
-        folder, name = self.study.folder, "comparison.json"
+        folder, name = self.folder, "comparison.json"
         spent = folder.read_json(name)["seconds"] if folder.exists(name) else 0
         plan = {"stage_key": key, "folds": settings.folds, "variants": variants, "seconds": spent}
         folder.write_json(name, plan)
@@ -69,7 +71,7 @@ class Stages:
 
     def _stage(self, name: str, key: str, recipe: Recipe, crew: Crew) -> Stage:
         dataset = self.dataset if name == "train" else self.dataset.only(["train", "val"])
-        return Stage(name, key, recipe, dataset, crew, self.study.folder, self.record)
+        return Stage(name, key, recipe, dataset, crew, self.folder, self.record)
 
     def _work(self, stage: Stage) -> Row:
         if stage.name == "sweep":
@@ -84,7 +86,7 @@ class Stages:
         if not (winner := self.ledger.winner("evolve")):
             return {}
         [evaluation] = self.record.rows(EVALUATIONS, key=winner["key"])
-        return stored_start(self.study.folder, evaluation)
+        return stored_start(self.folder, evaluation)
 
     def _crew(self, name: str) -> Crew:
         """Sized anew each time: nodes come and go."""

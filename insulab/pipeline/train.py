@@ -7,12 +7,13 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from safetensors import SafetensorError, deserialize
 from torch import Tensor
 
 from insulab.cluster.capacity import Crew
 from insulab.cluster.training import WorkerLost, run_together
 from insulab.datasets.settings import DataSettings
-from insulab.errors import InsulabError
+from insulab.errors import InputError, InsulabError
 from insulab.models.bundle import write_bundle
 from insulab.models.final import Checkpoint, Trained, train_and_test
 from insulab.models.loop import Epoch, best_epoch
@@ -29,7 +30,7 @@ def train(stage: Stage, start: Mapping[str, Tensor], regroup: Callable[[], Crew]
     losses = 0
     with bar("train", stage.recipe.train.epochs) as progress:
         while True:
-            checkpoint = stage.folder.read_or_none(_checkpoint(stage))
+            checkpoint = _last_checkpoint(stage)
             work = partial(train_and_test, stage.recipe, stage.dataset, start, checkpoint)
             try:
                 for message in run_together(stage.crew, work):
@@ -97,6 +98,19 @@ def publish(stage: Stage, trained: Trained, data: DataSettings, provenance: dict
 
 def _checkpoint(stage: Stage) -> str:
     return f"checkpoints/{stage.key}.safetensors"
+
+
+def _last_checkpoint(stage: Stage) -> bytes | None:
+    name = _checkpoint(stage)
+    checkpoint = stage.folder.read_or_none(name)
+    try:
+        if checkpoint is not None:
+            deserialize(checkpoint)
+    except SafetensorError:
+        raise InputError(
+            f"{stage.folder / name} is damaged. Restore it, or delete it to train from the start."
+        ) from None
+    return checkpoint
 
 
 def _store(stage: Stage, message: Checkpoint | Trained, progress: Bar) -> None:

@@ -4,6 +4,8 @@ import json
 import posixpath
 import secrets
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -76,6 +78,17 @@ class Folder(ABC):
         except ValueError as error:
             raise InputError(
                 f"{self / name} is not valid JSON ({error}). Repair it, or restore it from a copy."
+            ) from None
+
+    @contextmanager
+    def naming_damage(self, name: str, *errors: type[Exception]) -> Iterator[None]:
+        """Around reading one of our own files, whose parser raises `errors`."""
+        damage = (FileNotFoundError, *errors)
+        try:
+            yield
+        except damage:
+            raise InputError(
+                f"{self / name} is missing or damaged. Restore it from a copy."
             ) from None
 
     def write_json(self, name: str, value: Any) -> None:

@@ -7,7 +7,6 @@ ended while they were reading.
 """
 
 import secrets
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -68,28 +67,20 @@ class Parts:
     def merge_was_interrupted(self) -> bool:
         return self._read_marker().startswith(_MERGING)
 
-    def merge(self, guard: Callable[[], None]) -> None:
+    def merge(self) -> None:
         """Leave one file. After a kill at any point, `read` is right and `merge` recovers."""
         old = self.names()
         if len(old) < 2 and not self.merge_was_interrupted():
             return
         data, name = _encode(self.read()), self.new_name(0)
 
-        def write(name: str, data: bytes) -> None:
-            guard()
-            self.run.write(name, data)
-
-        def delete(name: str) -> None:
-            guard()
-            self.run.delete(name)
-
-        write(self._parked, data)
-        write(self._marker, _MERGING + name.encode())
+        self.run.write(self._parked, data)
+        self.run.write(self._marker, _MERGING + name.encode())
         with ThreadPoolExecutor(_THREADS) as pool:
-            list(pool.map(delete, old))
-        write(name, data)
-        write(self._marker, _MERGED + name.encode())
-        delete(self._parked)
+            list(pool.map(self.run.delete, old))
+        self.run.write(name, data)
+        self.run.write(self._marker, _MERGED + name.encode())
+        self.run.delete(self._parked)
 
     @property
     def _folder(self) -> str:

@@ -1,7 +1,7 @@
 """A run's append-only record: anyone reads it, and the one driver adds to it."""
 
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from types import TracebackType
 from typing import Any, Self
 
@@ -24,13 +24,9 @@ def read_table(run: Folder, table: Table) -> pa.Table:
 
 
 class Record:
-    """The driver's view of the record. Inside `with`, rows are stored in the background.
+    """The driver's view of the record. Inside `with`, rows are stored in the background."""
 
-    `guard` is called before each write, and raises if this process may no longer write.
-    """
-
-    def __init__(self, run: Folder, guard: Callable[[], None] = lambda: None) -> None:
-        self._guard = guard
+    def __init__(self, run: Folder) -> None:
         # In the order of writing: a stored evaluation implies that its details are stored.
         self._tables = {
             table.name: _OpenTable(Parts(run, table))
@@ -45,7 +41,7 @@ class Record:
     def __enter__(self) -> Self:
         for table in self._tables.values():
             if table.parts.merge_was_interrupted():
-                table.compact(self._guard)
+                table.compact()
         self._flusher.start()
         return self
 
@@ -92,7 +88,7 @@ class Record:
                 for table in self._tables.values():
                     table.seal()
             for table in self._tables.values():
-                table.write_sealed(self._guard)
+                table.write_sealed()
             self._failure = None
 
     def compact(self) -> None:
@@ -100,7 +96,7 @@ class Record:
         with self._storage:
             self.flush()
             for table in self._tables.values():
-                table.compact(self._guard)
+                table.compact()
 
     def _keep_flushing(self) -> None:
         while not self._closing.wait(FLUSH_SECONDS):
@@ -111,7 +107,7 @@ class Record:
                     self.flush()
                     for table in self._tables.values():
                         if table.files > MAX_FILES:
-                            table.compact(self._guard)
+                            table.compact()
                 except Exception as error:
                     self._failure = error
 
@@ -152,14 +148,13 @@ class _OpenTable:
                 self._rows = self._rows.combine_chunks()
             self.files += 1
 
-    def write_sealed(self, guard: Callable[[], None]) -> None:
+    def write_sealed(self) -> None:
         while self._sealed:
-            guard()
             self.parts.write(*self._sealed[0])
             del self._sealed[0]
 
-    def compact(self, guard: Callable[[], None]) -> None:
-        self.parts.merge(guard)
+    def compact(self) -> None:
+        self.parts.merge()
         self.files = len(self.parts.names())
 
     def _identities(self, rows: pa.Table) -> Iterable[tuple[Any, ...]]:

@@ -78,6 +78,8 @@ def request(verb: str, url: str, send: Callable[[Any], T]) -> T:
         except exceptions.ClientError as error:
             if refusal := _refusal(error.response, failed, url):
                 note_answer()
+                if isinstance(refusal, InputError):  # so that mended credentials are read anew
+                    _new_client.cache_clear()
                 raise refusal from None
         except _NO_ANSWER as error:
             if isinstance(error, exceptions.SSLError) and not has_answered():
@@ -88,7 +90,12 @@ def request(verb: str, url: str, send: Callable[[Any], T]) -> T:
         except exceptions.ParamValidationError:
             raise InputError(f"{failed}: {_WRONG_INPUT['InvalidBucketName']}") from None
         except exceptions.BotoCoreError as error:
+            _new_client.cache_clear()
             raise _bad_settings(failed, error) from None
+        except RuntimeError as error:  # botocore has no class for this one
+            if "expired" not in str(error):
+                raise
+            raise InputError(f"{failed}: {_WRONG_INPUT['ExpiredToken']}") from None
         else:
             note_answer()
             return result

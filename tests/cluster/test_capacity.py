@@ -57,7 +57,7 @@ def test_a_wait_is_visible_and_ends(cluster, capsys, monkeypatch):
     monkeypatch.setattr("insulab.cluster.capacity._REMIND_SECONDS", 0.3)
     with pytest.raises(InsulabError, match=r"No room for 5 x \(1 CPU, 0 GPU\) after 0.02 min"):
         await_room(Crew(5, 1, 0, patience=0.02))
-    assert "Waiting for room" in capsys.readouterr().err
+    assert "Waiting for workers" in capsys.readouterr().err
     node = add_node(cluster, 1)
     await_room(Crew(5, 1, 0, patience=2))
     cluster.remove_node(node)
@@ -66,10 +66,11 @@ def test_a_wait_is_visible_and_ends(cluster, capsys, monkeypatch):
 def test_a_pool_whose_only_nodes_are_gone_gives_up_in_time(cluster, monkeypatch):
     monkeypatch.setattr("insulab.cluster.pool._POLL_SECONDS", 0.2)
     node = add_node(cluster, 5)
-    with Pool(Crew(1, 5, 0, patience=0.02)) as pool:
+    with Pool(Crew(1, 5, 0)) as pool:
         make = pool.share(lambda: abs)
         assert list(pool.run(make, [-1, -2])) == [(0, 1), (1, 2)]
         cluster.remove_node(node)
+        monkeypatch.setattr(pool, "_crew", Crew(1, 5, 0, patience=0.02))
         with pytest.raises(InsulabError, match="No room for 1 x"):
             list(pool.run(make, [-3]))
 

@@ -98,6 +98,7 @@ def test_a_study_on_s3_is_submitted_stopped_resumed_and_read_elsewhere(
     assert answer("stop", run, "--json", home="elsewhere")["stopped"]
     assert holder(run) is None
     assert "Stopped" in answer("logs", run, "--follow", "--json")["log"]
+    assert answer("status", run, "--json")["job"]["state"] == "stopped"
     kept = read_table(run, EVALUATIONS).to_pylist()
 
     result = answer(*submit)

@@ -55,8 +55,9 @@ def test_kill_9_in_each_stage_loses_and_repeats_nothing(command, tiny_study, tmp
     assert sorted(r["number"] for r in final["evaluations"] if r["stage"] == "sweep") == [*range(8)]
     assert [r["epoch"] for r in final["epochs"] if r["stage"] == "train"] == [*range(1, 9)]
     # The record would drop a repeat, so ask the log, which notes all that was computed.
-    _, second, *_, fourth = run.read("logs/insulab.log").decode().split("Running in")[1:]
+    _, second, third, fourth = run.read("logs/insulab.log").decode().split("Running in")[1:]
     assert not any(f"trial {row['number']} " in second for row in snapshots[0]["evaluations"])
+    assert "evolve 1/20  0 evaluated" in third
     assert "train 1/8" not in fourth
 
 

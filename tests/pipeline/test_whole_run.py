@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 from ipaddress import ip_address
 
 import pandas as pd
@@ -13,6 +14,8 @@ import yaml
 
 import insulab
 from insulab.pipeline.ledger import Ledger
+from insulab.store import s3_client
+from insulab.store.files import open_folder
 from insulab.study import load_study
 
 
@@ -127,9 +130,12 @@ def test_an_interrupted_extension_leaves_the_winners_standing(finished_run, tiny
         insulab.open_run(finished_run),
     )
     settings = before.study["fingerprints"]["settings"]
-    with pytest.raises(KeyboardInterrupt), Ledger(study, settings).sitting("sweep", 1):
+    with (
+        pytest.raises(KeyboardInterrupt),
+        Ledger(study, study.folder, settings).sitting("sweep", 1),
+    ):
         raise KeyboardInterrupt
-    ledger = Ledger(study, settings)
+    ledger = Ledger(study, study.folder, settings)
     assert {stage: ledger.winner(stage) for stage in before.stages} == before.winner
     assert [ledger.is_done(stage) for stage in before.stages] == [False, True, True]
 
@@ -138,3 +144,36 @@ def test_a_smaller_budget_is_no_obstacle_to_another_stage(finished_run, tiny_stu
     shutil.copytree(finished_run, tmp_path / "tiny")
     run = insulab.run(tiny_study, [f"storage={tmp_path}", "sweep.trials=1"], stages=["train"])
     assert run.study["sweep"]["trials"] == 3
+
+
+def test_a_driver_that_lost_its_lease_leaves_the_run_alone(again, tmp_path, monkeypatch):
+    run = tmp_path / "tiny"
+
+    def taken_over_in_mid_stage(study, folder, dataset, fingerprints, *_):
+        with Ledger(study, folder, fingerprints["settings"]).sitting("sweep", 1):
+            (run / "lease.json").write_text("null")
+            (run / "stages" / "sweep.json").write_text("the new driver's")
+            time.sleep(60)
+
+    monkeypatch.setattr("insulab.store.lease.RENEW_SECONDS", 0.1)
+    monkeypatch.setattr("insulab.pipeline.driver._work", taken_over_in_mid_stage)
+    with pytest.raises(insulab.InsulabError, match="lost its lease"):
+        again()
+    assert (run / "stages" / "sweep.json").read_text() == "the new driver's"
+
+
+def test_a_missing_manifest_is_named(again, tmp_path):
+    (tmp_path / "tiny" / "manifest.parquet").unlink()
+    with pytest.raises(insulab.InputError, match=r"manifest\.parquet is missing or damaged"):
+        again()
+
+
+def test_a_finished_run_opens_from_s3_in_twenty_requests(finished_run, s3_bucket, monkeypatch):
+    source, run = open_folder(finished_run), open_folder(s3_bucket)
+    for entry in source.list():
+        run.write(entry.name, source.read(entry.name))
+    sent, request = [], s3_client.request
+    monkeypatch.setattr(s3_client, "request", lambda *call: sent.append(call) or request(*call))
+    opened = insulab.open_run(s3_bucket)
+    assert all(map(len, (opened.evaluations, opened.epochs, opened.predictions)))
+    assert 0 < len(sent) <= 20

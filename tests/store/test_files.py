@@ -161,7 +161,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (tmp_path / "data/images").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "data/loop").symlink_to(tmp_path / "data")
     (tmp_path / "data/broken").symlink_to(tmp_path / "absent")
-    assert names(open_folder(tmp_path / "data")) == ["images/a.jpg"]
+    assert names(open_folder(tmp_path / "data")) == ["broken", "images/a.jpg"]
 
 
 def test_paths_become_absolute(tmp_path, monkeypatch):

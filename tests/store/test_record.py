@@ -13,6 +13,7 @@ from insulab.errors import InputError, InsulabError
 from insulab.store import record as record_module
 from insulab.store import s3_client
 from insulab.store.files import open_folder
+from insulab.store.guarded import GuardedFolder
 from insulab.store.record import Record, read_table
 from insulab.store.tables import EPOCHS, EVALUATIONS, TABLES
 
@@ -108,7 +109,7 @@ def test_leaving_by_an_exception_flushes(folder):
 
 def test_details_are_stored_before_their_evaluation(folder):
     allowed = iter([None])
-    record = Record(folder, guard=lambda: next(allowed))
+    record = Record(GuardedFolder(folder, lambda: next(allowed)))
     record.add(EVALUATIONS, rows(1))
     record.add(EPOCHS, [{"stage_key": "s", "key": "1", "epoch": 1}])
     with pytest.raises(StopIteration):
@@ -169,7 +170,7 @@ def test_compaction_can_end_after_any_write(folder, writes):
             raise Killed
 
     with pytest.raises(Killed):
-        Record(folder, guard).compact()
+        Record(GuardedFolder(folder, guard)).compact()
     assert stored(folder) == [1, 2, 3]
     plain = seen_by_a_plain_reader(folder)
     assert len(plain) == len(set(plain))

@@ -161,3 +161,9 @@ def test_a_lasting_outage_is_not_blamed_on_the_user(s3_bucket, s3_server, minio,
             folder.read("a")
     assert not isinstance(error.value, InputError)
     assert folder.read("a") == b"kept"
+
+
+def test_expired_credentials(s3_bucket, monkeypatch):
+    monkeypatch.setenv("AWS_CREDENTIAL_EXPIRATION", "2020-01-01T00:00:00Z")
+    with pytest.raises(InputError, match="expired"):
+        open_folder(s3_bucket).list()

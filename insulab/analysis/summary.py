@@ -45,6 +45,12 @@ def title(run: Run) -> str:
 
 
 def headline(run: Run) -> str:
+    if not run.stages and len(variants := run.comparison):
+        scores = variants["balanced_accuracy"]
+        return (
+            f"Of {counted(len(scores), 'variant')}, {scores.idxmax()} has the highest held-out "
+            f"balanced accuracy, {scores.max():.1%}."
+        )
     if not run.test:
         return _NO_SCORE[run.state]
     strings = counted(run.test["count"], f"{'synthetic ' * run.synthetic}test string")

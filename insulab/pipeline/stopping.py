@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 
 def request() -> None:
-    """From any thread."""
-    signal.raise_signal(signal.SIGINT)
+    """From any thread. Only a signal sent to the main one wakes it from a blocking call."""
+    signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
 
 
 @contextmanager
@@ -20,8 +20,7 @@ def interruptible() -> Iterator[None]:
     before = {
         s: signal.signal(s, signal.default_int_handler) for s in (signal.SIGINT, signal.SIGTERM)
     }
-    if hasattr(signal, "pthread_sigmask"):  # Ray starts a job with it blocked
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})  # Ray blocks it in a job
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
-# The whole pipeline in two minutes on two cores, on synthetic photos.
+# The whole pipeline in under two minutes on two cores, on synthetic photos.
 data:
-  synthetic: 300
+  synthetic: 180
 model:
   size: 64
   freeze: 1
@@ -11,5 +11,5 @@ evolve:
   population: 16
   generations: 8
 train:
-  epochs: 5
+  epochs: 4
   lr: 0.002

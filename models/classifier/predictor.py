@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
 from os import PathLike, fspath
 from typing import Any
 
@@ -15,7 +14,7 @@ from timm.models.resnet import ResNet
 from torch import nn
 
 from insulab.datasets.loading import read_dataset
-from insulab.datasets.patches import straighten
+from insulab.datasets.patches import Strip, straighten
 from insulab.datasets.photos import open_photo
 from insulab.datasets.sample import Dataset, Pixels, RotatedBox
 from insulab.datasets.settings import DataSettings
@@ -27,13 +26,16 @@ from insulab.models.classifier.evidence import evidence_of, weigh
 from insulab.models.classifier.judging import Findings
 from insulab.models.classifier.mgfnet import MGFNet
 from insulab.models.classifier.settings import ClassifierSettings
-from insulab.models.classifier.verdicts import Verdicts
+from insulab.models.classifier.verdicts import Floats, Verdicts
 from insulab.models.folding import fold_batch_norms
 from insulab.models.hardware import Hardware, true_float32
 from insulab.models.settings import Precision
 
 PhotoLike = Pixels | str | PathLike[str]  # RGB pixels, or a file on disk or S3
 BoxLike = Sequence[float]  # cx, cy, w, h, degrees counter-clockwise
+
+# 16-bit arithmetic moves a logit by about 0.1. Nearer a threshold than this, ask again in float32.
+_TOO_CLOSE = 0.2
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Classifier:
         network = build_network(self.settings, len(self.classes) - 1)
         network.load_state_dict(load(bundle.weights()))
         self.network = self._hardware.place(network).eval()
+        self._prepared: dict[Hardware, nn.Module] = {}
 
     def predict(self, photo: PhotoLike, boxes: Sequence[BoxLike] | None = None) -> list[Verdict]:
         """A verdict on the string in each box. Without boxes, the whole photo is one string."""
@@ -61,10 +64,13 @@ class Classifier:
         strings = [_string_box(pixels, box) for box in ([None] if boxes is None else boxes)]
         if not strings:
             return []
-        strips = ((straighten(pixels, box, self.settings.size), box) for box in strings)
-        network = self._fast_network
-        with torch.inference_mode(), self._hardware.autocast():
-            evidence = np.stack(evidence_of(network, self.settings, strips))[:, -1]
+        strips = [(straighten(pixels, box, self.settings.size), box) for box in strings]
+        evidence = self._evidence(strips, self._hardware)
+        close = np.flatnonzero(np.abs(evidence - self.verdicts.thresholds).min(1) < _TOO_CLOSE)
+        if len(close) and self._hardware.dtype != torch.float32:
+            evidence[close] = self._evidence(
+                [strips[i] for i in close], Hardware(self._hardware.device)
+            )
         verdicts, chances = self.verdicts.decide(evidence), self.verdicts.probabilities(evidence)
         return [
             Verdict(self.classes[verdict], dict(zip(self.classes, scores.tolist(), strict=True)))
@@ -125,15 +131,20 @@ class Classifier:
             "notes": list(dataset.notes),
         }
 
-    @cached_property
-    def _fast_network(self) -> nn.Module:
+    def _evidence(self, strips: Sequence[tuple[Strip, RotatedBox]], hardware: Hardware) -> Floats:
+        if hardware not in self._prepared:
+            self._prepared[hardware] = self._for_inference(hardware.dtype)
+        with torch.inference_mode(), true_float32(), hardware.autocast():
+            return np.stack(evidence_of(self._prepared[hardware], self.settings, strips))[:, -1]
+
+    def _for_inference(self, dtype: torch.dtype) -> nn.Module:
         network = deepcopy(self.network)
         for module in list(network.modules()):
             if isinstance(module, MGFNet | ResNet):
                 fold_batch_norms(module)
         for module in network.modules():
             if isinstance(module, nn.Conv2d | nn.Linear):
-                module.to(self._hardware.dtype)  # once, and not by autocast in every call
+                module.to(dtype)  # once, and not by autocast in every call
         return network
 
     def _pixels(self, photo: PhotoLike) -> Pixels:

@@ -64,3 +64,12 @@ def test_a_damaged_or_newer_bundle_is_refused(finished_run, tmp_path):
     (bundle / "bundle.json").write_text(json.dumps({"format": 99}))
     with pytest.raises(insulab.InputError, match="Upgrade insulab"):
         insulab.load_model(bundle)
+
+
+def test_a_close_call_in_bfloat16_is_judged_again_in_float32(model, finished_run, monkeypatch):
+    photo = np.random.default_rng(0).integers(0, 256, (40, 120, 3), np.uint8)
+    fast, [exact] = insulab.load_model(finished_run, precision="bfloat16"), model.predict(photo)
+    monkeypatch.setattr("insulab.models.classifier.predictor._TOO_CLOSE", 0)
+    assert fast.predict(photo) != [exact]
+    monkeypatch.setattr("insulab.models.classifier.predictor._TOO_CLOSE", np.inf)
+    assert fast.predict(photo) == [exact]

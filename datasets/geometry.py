@@ -10,12 +10,14 @@ about its centre. Its corners keep their numbers as it turns:
 """
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from insulab.datasets.sample import Polygon, RotatedBox
+from insulab.datasets.sample import Polygon, Region, RotatedBox
 
 Bounds = tuple[float, float, float, float]  # left, top, right, bottom
 
@@ -46,6 +48,45 @@ def bounds_of(points: ArrayLike) -> Bounds:
 def upright_box(bounds: Bounds) -> RotatedBox:
     left, top, right, bottom = bounds
     return RotatedBox((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
+
+
+def moved(region: Region, matrix: NDArray[np.floating]) -> Region:
+    """The region under a 2x3 matrix of shifts, zooms, mirrors and quarter turns."""
+
+    def move(points: ArrayLike) -> Polygon:
+        return np.asarray(np.asarray(points) @ matrix[:, :2].T + matrix[:, 2], np.float32)
+
+    first, second, third, _ = move(corners(region.box)).astype(float)
+    along, across = second - first, third - second
+    angle = (math.degrees(math.atan2(-along[1], along[0])) + 90) % 180 - 90
+    cx, cy = ((first + third) / 2).tolist()
+    box = RotatedBox(cx, cy, math.hypot(*along), math.hypot(*across), angle)
+    bounds = bounds_of(move(np.reshape(region.bounds, (2, 2))))
+    return replace(region, bounds=bounds, box=box, outline=tuple(map(move, region.outline)))
+
+
+def rasterise(outline: Iterable[Polygon], frame: RotatedBox, side: int) -> NDArray[np.uint8]:
+    """The outline as a square of 0 and 1 that fills the frame."""
+    # OpenCV also paints each pixel that the outline touches, so paint finer ones and sample them.
+    fine, (origin, axes) = np.zeros((4 * side, 4 * side), np.uint8), _axes(frame)
+    for polygon in outline:
+        points = (polygon - origin) @ np.linalg.inv(axes) * len(fine)
+        cv2.fillPoly(fine, [np.floor(points).astype(np.int32)], 1)
+    return np.asarray(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def outline_in(chances: NDArray[np.floating], frame: RotatedBox) -> tuple[Polygon, ...]:
+    """The outline of all that is more likely than not, in a map that fills the frame."""
+    shape = np.clip(np.rint(2 * np.array([frame.w, frame.h])), 2, 128).astype(int)
+    origin, axes = _axes(frame)
+    pieces = trace(cv2.resize(chances, shape.tolist()) > 0.5)
+    return tuple(np.asarray(piece / shape @ axes + origin, np.float32) for piece in pieces)
+
+
+def _axes(frame: RotatedBox) -> tuple[Polygon, Polygon]:
+    """A box's first corner, and its two sides from there."""
+    points = corners(frame)
+    return points[0], points[[1, 3]] - points[0]
 
 
 def area(polygon: Polygon) -> float:

@@ -21,10 +21,10 @@ from insulab.datasets.clipping import Span
 from insulab.datasets.photos import read_pixels
 from insulab.datasets.sample import Dataset, Pixels, Polygon, RotatedBox
 from insulab.datasets.strings import String, string_boxes
+from insulab.datasets.tiles import BEYOND
 from insulab.store.cache import cached
 
 _SURROUND = 0.25  # kept on every side of a string, in thicknesses, for jitter to move into
-_BEYOND = (128, 128, 128)  # the photo's edge; mirrored discs would look broken
 _CONTEXT = 1.1  # a patch is this much thicker than its string
 
 
@@ -70,7 +70,7 @@ def cached_strip(dataset: Dataset, string: String, size: int) -> Strip:
         return b"".join(straighten(pixels, box, size).pixels.tobytes() for box in boxes)
 
     data = cached(
-        f"strips {photo.digest} {dataset.scale} {size} {_SURROUND} {_BEYOND} {boxes}", make
+        f"strips {photo.digest} {dataset.scale} {size} {_SURROUND} {BEYOND} {boxes}", make
     )
     offset = sum(math.prod(_layout(box, size)[1]) for box in boxes[: string.item])
     scale, shape = _layout(string.box, size)
@@ -121,6 +121,6 @@ def _warp(
         np.column_stack([axes, origin]),
         (width, height),
         flags=method | cv2.WARP_INVERSE_MAP,
-        borderValue=_BEYOND if pixels.shape[2] == 3 else 0,
+        borderValue=BEYOND if pixels.shape[2] == 3 else 0,
     )
     return np.asarray(warped, np.uint8)

@@ -28,6 +28,9 @@ class RotatedBox(NamedTuple):
     h: float
     angle: float = 0.0
 
+    def grown(self, factor: float) -> "RotatedBox":
+        return self._replace(w=self.w * factor, h=self.h * factor)
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Region:

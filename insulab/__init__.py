@@ -14,6 +14,7 @@ from insulab.errors import InputError, InsulabError
 if TYPE_CHECKING:
     from insulab.analysis.run import Run, Runs
     from insulab.models.classifier.predictor import Classifier
+    from insulab.models.detector.predictor import Detector
     from insulab.models.settings import Precision
     from insulab.study import Overrides
 
@@ -55,12 +56,20 @@ def open_runs(*locations: str | PathLike[str]) -> Runs:
     return run.open_runs(*locations)
 
 
-def load_model(bundle: str | PathLike[str], precision: Precision = "auto") -> Classifier:
+def load_model(bundle: str | PathLike[str], precision: Precision = "auto") -> Classifier | Detector:
     """The trained model in a bundle, such as `runs/demo/model`. Needs no Ray."""
     from insulab.models.bundle import Bundle
 
     opened = Bundle.open(bundle)
+    if opened.family == "classifier":
+        from insulab.models.classifier.predictor import Classifier
 
-    from insulab.models.classifier.predictor import Classifier
+        return Classifier(opened, precision)
+    if opened.family == "detector":
+        from insulab.models.detector.predictor import Detector
 
-    return Classifier(opened, precision)
+        return Detector(opened, precision)
+    raise InputError(
+        f"{opened.folder} holds a model of your own, {opened.description['model']['kind']}. "
+        "Build it as its task does, and load model.safetensors into it."
+    )

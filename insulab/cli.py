@@ -15,12 +15,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they print local variables, which may hold credentials
 )
 
-for panel, module, names in (
-    ("Search and train", stages, ("run", "sweep", "evolve", "train", "compare")),
-    ("Clusters and running studies", remote, ("submit", "status", "logs", "stop")),
-    ("Results", results, ("report", "evaluate")),
+for panel, module in (
+    ("Search and train", stages),
+    ("Clusters and running studies", remote),
+    ("Results", results),
 ):
-    for name in names:
+    for name in module.COMMANDS:
         app.command(name, rich_help_panel=panel)(getattr(module, name))
 app.add_typer(data.app, name="data", rich_help_panel="Data")
 

@@ -11,11 +11,15 @@ from pydantic.fields import FieldInfo
 
 from insulab.cluster.settings import Resources
 from insulab.datasets.settings import DataSettings
-from insulab.models.classifier.variants import READY
-from insulab.models.settings import Recipe
-from insulab.search.settings import CompareSettings, EvolveSettings, SweepSettings
+from insulab.models.classifier import variants as classifier_variants
+from insulab.models.detector import variants as detector_variants
+from insulab.models.settings import FAMILIES, Recipe, family_of
+from insulab.search.ga.settings import EvolveSettings
+from insulab.search.settings import DEFAULT_SPACES, CompareSettings, SweepSettings
 from insulab.settings import Settings
 from insulab.store.files import Folder, open_folder
+
+READY = classifier_variants.READY | detector_variants.READY
 
 
 class Study(Recipe):
@@ -39,13 +43,15 @@ class Study(Recipe):
 
     def flat(self) -> dict[str, Any]:
         """Every value, by its dotted key."""
-        values = self.model_dump(mode="json")
-        paths = (key.partition(".") for key in KEYS)
-        return {a + dot + b: values[a][b] if b else values[a] for a, dot, b in paths}
+        flat: dict[str, Any] = {}
+        for section, value in self.model_dump(mode="json").items():
+            inner = value.items() if section in SECTIONS else ()
+            flat |= {f"{section}.{name}": own for name, own in inner} or {section: value}
+        return flat
 
     def stated(self) -> list[str]:
         """The keys that were given a value, and not left to the defaults."""
-        paths = ((key, *key.partition(".")) for key in KEYS)
+        paths = ((key, *key.partition(".")) for key in self.flat())
         return [
             key
             for key, section, _, name in paths
@@ -70,6 +76,14 @@ class Study(Recipe):
             raise ValueError("a name is one folder's, without slashes or line breaks")
         return name
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_a_space_for_its_model(cls, values: Any) -> Any:
+        family, sweep = family_of(values.get("model", {})), values.get("sweep", {})
+        if family in DEFAULT_SPACES and isinstance(sweep, dict) and "space" not in sweep:
+            return {**values, "sweep": {**sweep, "space": DEFAULT_SPACES[family]}}
+        return values
+
     @field_validator("compare", mode="before")
     @classmethod
     def _names_a_ready_list(cls, section: Any) -> Any:
@@ -92,13 +106,21 @@ class Study(Recipe):
                 raise ValueError("sweep.space cannot vary train.epochs: a trial has sweep.epochs")
             for value in dimension.choices or (dimension.low, dimension.high):
                 self._try("sweep.space", key, value)
+        for key, span in self.evolve.settings.items():
+            if self.sweep.trials and key in self.sweep.space:
+                raise ValueError(f"{key} is in sweep.space and evolve.settings. Keep one")
+            self._try("evolve.settings", key, span.low)
+            self._try("evolve.settings", key, span.high)
+            if not isinstance(self.get(key), float):
+                raise ValueError(f"evolve.settings takes real numbers, and {key} is not one")
         for name, parameters in self.compare.variants.items():
             for key, value in parameters.items():
                 self._try(f"the variant {name}", key, value)
         return self
 
     def _try(self, who: str, key: str, value: object) -> None:
-        variable = [k for k in KEYS if k.startswith(("model.", "train.")) and k != "train.workers"]
+        variable = [k for k in self.flat() if k.startswith(("model.", "train."))]
+        variable.remove("train.workers")
         if key not in variable:
             raise ValueError(f"{who} cannot vary {key}. {suggest(key, variable)}")
         try:
@@ -122,4 +144,11 @@ def _fields(section: type[Settings], prefix: str = "") -> Iterator[tuple[str, Fi
             yield prefix + name, field
 
 
-KEYS = dict(_fields(Study))
+def keys_of(family: str) -> dict[str, FieldInfo]:
+    """The keys of a study whose model is of this family."""
+    shared = {key: field for key, field in _fields(Study) if not key.startswith("model.")}
+    return shared | dict(_fields(FAMILIES[family], "model."))
+
+
+KEYS = keys_of("detector") | keys_of("classifier")
+SECTIONS = {key.split(".")[0] for key in KEYS if "." in key}

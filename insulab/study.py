@@ -1,5 +1,6 @@
 """Reading a study: a YAML file or a preset, then `key=value` overrides."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from os import PathLike, fspath
@@ -11,15 +12,14 @@ from pydantic import ValidationError
 
 from insulab.errors import InputError
 from insulab.models.classifier.settings import NAMED_WEIGHTS
-from insulab.models.classifier.variants import READY
-from insulab.schema import KEYS, Study, suggest
+from insulab.models.settings import family_of
+from insulab.schema import KEYS, READY, SECTIONS, Study, keys_of, suggest
 from insulab.store.files import open_folder, read_file
 
 Overrides = Sequence[str] | Mapping[str, Any]
 
 MAX_BYTES = 100_000
 _PATHS = ("storage", "data.path", "model.weights")
-_SECTIONS = {key.split(".")[0] for key in KEYS if "." in key}
 _PRESETS = files("insulab") / "presets"
 
 
@@ -57,11 +57,18 @@ def validate(values: Mapping[str, Any], source: str) -> Study:
     for key, value in values.items():
         section, _, name = key.rpartition(".")
         (nested.setdefault(section, {}) if section else nested)[name] = value
+    if (family := family_of(nested.get("model", {}))) not in (None, "own"):
+        valid = list(keys_of(str(family)))
+        for key in (key for key in values if key not in valid):
+            owner = f"a {family} has" if key in KEYS else "there is"
+            raise InputError(f"{source}: {owner} no key {key}. {suggest(key, valid)}")
     try:
         return Study.model_validate(nested)
     except ValidationError as error:
         first = error.errors()[0]
-        key, cause = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
+        # pydantic's path names the family after `model`, and the member of a union after that.
+        place = first["loc"][:3:2] if first["loc"][:1] == ("model",) else first["loc"]
+        key, cause = ".".join(map(str, place)), first["msg"].removeprefix("Value error, ")
         if key and not isinstance(first["input"], dict):
             key += f" is {first['input']!r}"
         if first["input"] is None:
@@ -84,11 +91,12 @@ def _read(source: str) -> bytes:
 def _flattened(document: Mapping[Any, Any], source: str) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for key, value in _entries(document, source):
-        if key not in KEYS:
+        # Which `model` keys there are depends on its kind, which may be set elsewhere.
+        if key not in KEYS and not re.fullmatch(r"model\.\w+", key):
             raise InputError(f"{source}: there is no key {key}. {suggest(key, list(KEYS))}")
         if key in values:
             raise InputError(f"{source}: {key} is set twice. Keep one.")
-        if isinstance(value, bool) and KEYS[key].annotation is not bool:  # else `yes` would be 1
+        if isinstance(value, bool) and not _takes_yes_or_no(key):  # else `yes` would be 1
             raise InputError(
                 f"{source}: {key} is not a yes or no. If it is text, put it in quotes."
             )
@@ -96,10 +104,16 @@ def _flattened(document: Mapping[Any, Any], source: str) -> dict[str, Any]:
     return values
 
 
+def _takes_yes_or_no(key: str) -> bool:
+    return key not in KEYS or bool in (KEYS[key].annotation, *get_args(KEYS[key].annotation))
+
+
 def _entries(document: Mapping[Any, Any], source: str) -> Iterator[tuple[str, Any]]:
     for key, value in document.items():
-        if key not in _SECTIONS:
+        if key not in SECTIONS:
             yield str(key), value
+        elif key == "model" and isinstance(value, str) and ":" in value:
+            yield "model.kind", value
         elif isinstance(value, Mapping):
             yield from ((f"{key}.{name}", inner) for name, inner in value.items())
         elif value is not None:

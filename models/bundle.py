@@ -10,6 +10,7 @@ from typing import Any, Self
 from insulab.datasets.copies import copies_of
 from insulab.datasets.sample import Photo
 from insulab.errors import InputError
+from insulab.models.settings import family_of
 from insulab.store.files import Folder, open_folder
 from insulab.store.tables import FORMAT_VERSION
 
@@ -48,6 +49,10 @@ class Bundle:
                 f"{FORMAT_VERSION}. Upgrade insulab."
             )
         return cls(folder, description)
+
+    @property
+    def family(self) -> str | None:
+        return family_of(self.description["model"])
 
     def weights(self) -> bytes:
         data = self.folder.read_or_none(_WEIGHTS)

@@ -1,14 +1,56 @@
 """The `train` section of a study, and the recipe that search varies."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field
+from pydantic import ConfigDict, Discriminator, Field, Tag
 
 from insulab.models.classifier.settings import ClassifierSettings
+from insulab.models.detector.settings import DetectorSettings
 from insulab.settings import Settings
 
 Precision = Literal["auto", "float32", "bfloat16"]
+
+
+class OwnSettings(Settings):
+    """For a user's own `Task`. Every other key is passed to it, after the data set."""
+
+    model_config = ConfigDict(extra="allow")
+
+    kind: str
+    """The task's import path, as in `package.module:Class`."""
+    weights: str = "random"
+    """A file of weights, if the task takes one. The run remembers what was in it."""
+
+
+FAMILIES: dict[str, type[Settings]] = {
+    "classifier": ClassifierSettings,
+    "detector": DetectorSettings,
+    "own": OwnSettings,
+}
+KINDS = {
+    kind: family
+    for family, settings in FAMILIES.items()
+    for kind in get_args(settings.model_fields["kind"].annotation)
+}
+
+
+def family_of(model: Any) -> str | None:
+    """Of a `model` section, checked or not."""
+    kind = str(model.get("kind", "mgfnet") if isinstance(model, Mapping) else model.kind)
+    return "own" if ":" in kind else KINDS.get(kind)
+
+
+ModelSettings = Annotated[
+    Annotated[ClassifierSettings, Tag("classifier")]
+    | Annotated[DetectorSettings, Tag("detector")]
+    | Annotated[OwnSettings, Tag("own")],
+    Discriminator(
+        family_of,
+        custom_error_type="unknown_kind",
+        custom_error_message=f"kind should be one of {', '.join(KINDS)}, or package.module:Class",
+    ),
+]
 
 
 class TrainSettings(Settings):
@@ -37,7 +79,7 @@ class Recipe(Settings):
 
     seed: int = Field(0, ge=0, lt=2**32)
     """Seeds the splits, the searches and training."""
-    model: ClassifierSettings = ClassifierSettings()
+    model: ModelSettings = ClassifierSettings()
     train: TrainSettings = TrainSettings()
 
     def get(self, key: str) -> Any:

@@ -18,6 +18,8 @@ class Census:
     classes: list[str]
     items: dict[Split, dict[str, int]]  # how many of each class it is scored on
     notes: list[str]  # what it could not use
+    unit: str = "photo"  # what it is scored on
+    negative: str | None = None  # the label of a prediction that nothing is wrong
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,8 @@ class Conclusion:
     """What a trained model leaves behind, beside its weights."""
 
     description: dict[str, Any]  # for the bundle: classes, preprocessing, thresholds
-    test: dict[str, Any]  # the scores on the test split
+    # Has `metric` (the key of its headline score), `unit`, `count`, and `intervals` by metric.
+    test: dict[str, Any]
     predictions: list[dict[str, Any]]  # rows for the record
     gallery: list[tuple[dict[str, Any], bytes]]  # the worst validation mistakes: caption, JPEG
 
@@ -89,3 +92,30 @@ class HasHead(Protocol):
 
     def head_loss(self, head: Callable[..., Tensor], features: Batch) -> Tensor:
         """The mean over the rows. It runs under `torch.vmap`, for many heads at once."""
+
+
+@runtime_checkable
+class HasAnchors(Protocol):
+    """A task whose model has rows of (dx, dy, w, h, degrees), which GA-GD evolves."""
+
+    @property
+    def anchors(self) -> str | None:
+        """Their name in the model's state, if this model has any."""
+
+    @property
+    def labelled_boxes(self) -> Tensor:
+        """A sample of the boxes that anchors should fit, from the training split."""
+
+    def fitted_anchors(self, count: int) -> Tensor:
+        """By k-means."""
+
+    def coverage(self, anchors: Tensor) -> float:
+        """The mean of each labelled box's best IoU with an anchor."""
+
+
+@runtime_checkable
+class HasFitness(Protocol):
+    """A task whose own loss could be lowered by genes that make its model no better."""
+
+    def fitness(self, model: nn.Module, batch: Batch) -> Tensor:
+        """A validation loss that cannot be gamed so."""

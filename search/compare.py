@@ -20,7 +20,7 @@ from insulab.progress import bar
 from insulab.search.settings import CompareSettings
 from insulab.search.stage import Row, Stage, failure_of, now
 from insulab.store.keys import key_of
-from insulab.store.tables import EVALUATIONS
+from insulab.store.tables import EPOCHS, EVALUATIONS
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def compare(stage: Stage, settings: CompareSettings) -> None:
     recorded = {row["key"] for row in stage.evaluations()}
     distinct = {one.key: one for one in entrants(stage.key, stage.recipe, settings)}
     waiting = [one for key, one in distinct.items() if key not in recorded]
-    worker = partial(_Worker, stage.dataset, settings.folds, stage.recipe.seed)
+    worker = partial(_Worker, stage.dataset, settings, stage.recipe.seed)
     with (
         bar("compare", len(distinct), len(distinct) - len(waiting)) as progress,
         Pool(stage.crew) as pool,
@@ -59,14 +59,17 @@ def compare(stage: Stage, settings: CompareSettings) -> None:
         results = pool.run(pool.share(worker), (one.recipe for one in waiting))
         for number, (place, result) in enumerate(results, len(recorded)):
             one = waiting[place]
+            epochs = result.pop("epochs", ())
+            stage.add(EPOCHS, ({"key": one.key, **vars(epoch)} for epoch in epochs))
             row = {"key": one.key, "number": number, "role": "search", "goal": "max"}
             stage.add(EVALUATIONS, [{**row, "parameters": json.dumps(one.parameters), **result}])
             progress.advance(note=f"{one.variant}, seed {one.recipe.seed}: {result['status']}")
 
 
 class _Worker:
-    def __init__(self, dataset: Dataset, folds: int, seed: int) -> None:
-        self._folds = [dataset]
+    def __init__(self, dataset: Dataset, settings: CompareSettings, seed: int) -> None:
+        self._folds, folds = [dataset], settings.folds
+        self._curves = settings.every_epoch and folds == 1
         if folds > 1:
             parts = cross_validation(dataset.photos, dataset.classes, folds, seed)
             self._folds = [replace(dataset, photos=photos) for photos in parts]
@@ -88,7 +91,8 @@ class _Worker:
             trainer = Trainer(task, initial_model(task, recipe.seed), recipe.train, recipe.seed)
             # The last epoch counts: picking the best would look at the held-out photos.
             for epoch in range(recipe.train.epochs):
-                steps += trainer.train(epoch).steps
+                done = trainer.run_epoch() if self._curves else trainer.train(epoch)
+            steps += done.steps * (1 if self._curves else epoch + 1)
             with trainer.hardware.autocast():
                 trainer.predict("val")  # fills the cache, so that only the model is timed
                 clock = time.perf_counter()
@@ -101,4 +105,4 @@ class _Worker:
             "pretrained": float(recipe.model.weights != "random"),
         }
         scores = {"metric": task.metric, "value": metrics[task.metric], "metrics": metrics}
-        return {"status": "complete", "steps": steps, **scores}
+        return {"status": "complete", "steps": steps, "epochs": trainer.history, **scores}

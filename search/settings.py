@@ -1,4 +1,4 @@
-"""The `sweep` and `evolve` sections of a study."""
+"""The `sweep` and `compare` sections of a study."""
 
 from typing import Any, Literal, Self
 
@@ -31,6 +31,15 @@ class Dimension(Settings):
         return self
 
 
+DEFAULT_SPACES = {
+    "detector": {
+        f"model.{name}_weight": Dimension(low=0.25, high=4.0, log=True)
+        for name in ("box", "class", "mask")
+    },
+    "own": {"train.lr": Dimension(low=1e-4, high=1e-2, log=True)},
+}
+
+
 class SweepSettings(Settings):
     trials: int = Field(12, ge=0)
     """Trials, counting the first, which has the study's own values. Raise it to search on."""
@@ -51,41 +60,12 @@ class SweepSettings(Settings):
     """Keys to vary, each with `{low, high, log}` or `{choices}`. By default k, alpha and beta."""
 
 
-class EvolveSettings(Settings):
-    population: int = Field(32, ge=4)
-    """Chromosomes in a generation. Raising it starts the evolution afresh."""
-    generations: int = Field(15, ge=0)
-    """Generations, counting the first, random one. Raise it to evolve on."""
-    bits: Literal[8, 16] = 8
-    """Bits in a gene."""
-    reach: float = Field(2.0, ge=1)
-    """A layer's genes span this many times its largest default weight, either way."""
-    steps: int = Field(10, ge=1)
-    """Gradient steps before a chromosome's validation loss is taken as its fitness."""
-    examples: int = Field(1024, ge=1)
-    """The most validation examples that fitness looks at."""
-    tournament: int = Field(3, ge=1)
-    """A parent is the best of this many."""
-    crossover: float = Field(0.9, ge=0, le=1)
-    """The chance that two parents mix their genes."""
-    mutation: float = Field(0.002, ge=0, le=1)
-    """The chance that a bit flips."""
-    elites: int = Field(2, ge=1)
-    """How many of the best pass into the next generation unchanged."""
-    random_control: bool = True
-    """Also try as many random chromosomes, to show what the genetic operators add."""
-
-    @model_validator(mode="after")
-    def _leaves_room_for_children(self) -> Self:
-        if self.elites >= self.population:
-            raise ValueError("elites must be fewer than the population")
-        return self
-
-
 class CompareSettings(Settings):
     variants: dict[str, dict[str, Any]] = Field({"study": {}}, min_length=1)
     """Names, each with its own `model` and `train` keys; or a ready list, such as `table2`."""
     seeds: int = Field(3, ge=1)
     """Trainings of each variant."""
+    every_epoch: bool = False
+    """Also score the validation split after every epoch, for curves. Not with folds."""
     folds: int = Field(1, ge=1)
     """Above 1, cross-validate by group over the training and validation splits together."""

@@ -97,3 +97,25 @@ def test_the_study_that_a_job_gets_states_no_more_than_the_user_did(tmp_path):
     study = load_study("demo", ["compare.variants=table4"])
     shipped = load(tmp_path, study.stated_yaml())
     assert (shipped.flat(), shipped.stated()) == (study.flat(), study.stated())
+
+
+@pytest.mark.parametrize("preset", presets())
+def test_a_preset_reads_back_from_its_own_yaml(preset, tmp_path):
+    study = load_study(preset, ["data.path=photos"])
+    (tmp_path / "again.yaml").write_text(study.to_yaml())
+    assert load_study(tmp_path / "again.yaml").flat() == study.flat()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (["model.k=2"], "a detector has no key model.k"),
+        (["model.rotatoin=false"], "Did you mean model.rotation"),
+        (["model.kind=yolo"], "kind should be one of mgfnet"),
+        (["model.size=100"], "model.size is 100: input should be a multiple of 32"),
+        (["evolve.settings.model.size={low: 64, high: 128}"], "takes real numbers"),
+    ],
+)
+def test_a_model_has_only_its_own_keys(overrides, message):
+    with pytest.raises(InputError, match=message):
+        load_study("arg-laptop", ["data.path=photos", *overrides])

@@ -21,7 +21,7 @@ def gallery(run: Run) -> Gallery | None:
     index = run.read_json("gallery/index.json") if "train" in run.winner else None
     if not index:
         return None
-    normal = run.data["classes"][0]
+    normal = run.data["negative"]
     groups: dict[str, list[dict[str, Any]]] = {}
     for entry in index:
         kinds = {entry["predicted"]: "Missed defects", entry["label"]: "False alarms"}

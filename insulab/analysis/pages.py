@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 
 from insulab.analysis import summary
+from insulab.analysis.scores import spoken
 
 
 def _data_url(content: bytes, media_type: str) -> str:
@@ -20,7 +21,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals["summary"] = summary
-_TEMPLATES.filters.update(data_url=_data_url, number=summary.number, duration=summary.duration)
+_TEMPLATES.filters.update(
+    data_url=_data_url, number=summary.number, spoken=spoken, duration=summary.duration
+)
 
 
 def render(template: str, **values: Any) -> str:

@@ -27,7 +27,7 @@ def write_report(run: Run) -> str:
             plots.learning_curves(run),
         ],
         "evolve": [plots.best_so_far(run, "evolve"), plots.generations(run), plots.ancestry(run)],
-        "compare": [plots.comparison(run)],
+        "compare": [plots.comparison(run), plots.precision_recall_by_epoch(run)],
         "cost": [plots.timeline(run)],
     }
     page = render(

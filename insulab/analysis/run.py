@@ -95,6 +95,11 @@ class Run:
         return scores
 
     @property
+    def unit(self) -> str:
+        """What the model is scored on: a `string`, or a `photo`."""
+        return str(self.data.get("unit", "photo"))
+
+    @property
     def synthetic(self) -> bool:
         return bool(self.data.get("synthetic"))
 
@@ -212,8 +217,9 @@ def _result(run: Run) -> dict[str, Any]:
     for name, winner in run.winner.items():
         row |= {f"{name} {winner['metric']}": winner["value"], **(winner["parameters"] or {})}
     if run.test:
-        low, high = run.test["intervals"]["balanced_accuracy"]
-        row |= {"test balanced_accuracy": run.test["balanced_accuracy"], "low": low, "high": high}
+        metric = run.test["metric"]
+        low, high = run.test["intervals"][metric]
+        row |= {f"test {metric}": run.test[metric], "low": low, "high": high}
     return row
 
 

@@ -1,4 +1,4 @@
-"""A classifier's scores per string, with 95% intervals."""
+"""Scores from verdicts and from counts, with 95% intervals."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +10,13 @@ Floats = NDArray[np.float64]
 
 _DRAWS = 20_000
 _GROUPS_AT_ONCE = 256
+
+
+def spoken(metric: str) -> str:
+    """A metric's name in a sentence."""
+    words = {"auc": "AUC", "ap": "AP", "ap50": "AP50", "abnormal": "normal-or-not"}
+    words |= {count: count.upper() for count in ("tp", "fp", "fn")}
+    return " ".join(words.get(word, word) for word in metric.split("_"))
 
 
 def classification_scores(
@@ -39,6 +46,8 @@ def classification_scores(
     }
     scores = {name: _score(hit, weight, group) for name, (hit, weight) in kinds.items()}
     return {
+        "metric": "balanced_accuracy",
+        "unit": "string",
         "count": len(truth),
         **{name: value for name, (value, _) in scores.items()},
         "recall": recall,
@@ -50,6 +59,22 @@ def classification_scores(
         "classes": list(classes),
         "confusion": confusion.tolist(),
         "intervals": {name: interval for name, (_, interval) in scores.items()},
+    }
+
+
+def count_scores(tp: int, fp: int, fn: int) -> dict[str, float]:
+    """Eqs. 12 to 14 of the ARG-Mask RCNN paper. Its accuracy has no true negatives to count.
+
+    >>> round(count_scores(316, 5, 4)["precision"], 3)
+    0.984
+    """
+    return {
+        "tp": tp,
+        "fp": fp,
+        "fn": fn,
+        "precision": tp / max(1, tp + fp),
+        "recall": tp / max(1, tp + fn),
+        "paper_accuracy": tp / max(1, tp + fp + fn),
     }
 
 

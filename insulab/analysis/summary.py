@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from insulab.analysis.comparison import in_words
+from insulab.analysis.comparison import in_words, main_metric
 from insulab.analysis.frames import complete, ranked
+from insulab.analysis.scores import spoken
 from insulab.analysis.space import ranges
 
 if TYPE_CHECKING:
@@ -37,7 +38,7 @@ def as_text(run: Run) -> str:
 def comparison_caption(run: Run) -> str:
     folds = run.compared["folds"]
     where = f"by {folds}-fold cross-validation" if folds > 1 else "on the validation split"
-    return f"Variants, in per cent of {'synthetic ' * run.synthetic}strings, {where}:"
+    return f"Variants, in per cent, on {'synthetic ' * run.synthetic}{run.unit}s, {where}:"
 
 
 def title(run: Run) -> str:
@@ -46,17 +47,18 @@ def title(run: Run) -> str:
 
 def headline(run: Run) -> str:
     if not run.stages and len(variants := run.comparison):
-        scores = variants["balanced_accuracy"]
+        scores = variants[metric := main_metric(variants)]
         return (
             f"Of {counted(len(scores), 'variant')}, {scores.idxmax()} has the highest held-out "
-            f"balanced accuracy, {scores.max():.1%}."
+            f"{spoken(metric)}, {scores.max():.1%}."
         )
     if not run.test:
         return _NO_SCORE[run.state]
-    strings = counted(run.test["count"], f"{'synthetic ' * run.synthetic}test string")
+    items = counted(run.test["count"], f"{'synthetic ' * run.synthetic}test {run.test['unit']}")
+    metric = run.test["metric"]
     return (
-        f"The model's balanced accuracy is {run.test['balanced_accuracy']:.1%} on {strings} "
-        f"(95% interval {interval(run.test, 'balanced_accuracy')})."
+        f"The model's {spoken(metric)} is {run.test[metric]:.1%} on {items} "
+        f"(95% interval {interval(run.test, metric)})."
     )
 
 
@@ -128,8 +130,9 @@ def _edges(run: Run) -> Iterator[str]:
 
 
 def _cautions(run: Run) -> Iterator[str]:
-    if run.test and (absent := [c for c, recall in run.test["recall"].items() if recall is None]):
-        yield f"The test split has no string of {', '.join(absent)}, so the score leaves that out."
+    tested = run.data["items"]["test"] if run.test else {}
+    if tested and (absent := [name for name in run.data["classes"] if name not in tested]):
+        yield f"The test split has no {', '.join(absent)}, so the score leaves that out."
     if run.winner.keys() & _UNITS.keys():
         yield (
             "Winners were picked on validation, so those scores are optimistic, "
@@ -147,7 +150,7 @@ def total_seconds(run: Run) -> float:
 
 
 def measure(metric: str) -> str:
-    return f"validation {metric.replace('_', ' ').replace('auc', 'AUC')}"
+    return f"validation {spoken(metric)}"
 
 
 def interval(scores: dict[str, Any], name: str) -> str:

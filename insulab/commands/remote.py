@@ -13,6 +13,8 @@ from insulab.errors import InputError, InsulabError
 from insulab.models.classifier.settings import NAMED_WEIGHTS
 from insulab.progress import say
 
+COMMANDS = ("submit", "status", "logs", "stop")
+
 if TYPE_CHECKING:
     from insulab.cluster.jobs import Job, JobState
     from insulab.store.files import Folder

@@ -7,6 +7,8 @@ import typer
 import insulab
 from insulab.commands.common import JsonOption, RunArgument, show
 
+COMMANDS = ("report", "evaluate")
+
 
 def evaluate(
     bundle: Annotated[str, typer.Argument(help="A trained model: RUN/model.")],
@@ -29,18 +31,28 @@ def report(run: RunArgument, as_json: JsonOption = False) -> None:
 
 
 def _describe(scores: dict[str, Any]) -> str:
+    from insulab.analysis.scores import spoken
+
+    unit = scores["unit"]
+    within = f" in {scores['photos']:,} photos" * (unit != "photo")
     lines = [
-        f"{scores['count']:,} {'synthetic ' * scores['synthetic']}strings in {scores['photos']:,} "
-        f"photos. Left out, as seen in training or tuning: {scores['left_out']:,} photos."
+        f"{scores['count']:,} {'synthetic ' * scores['synthetic']}{unit}s{within}. "
+        f"Left out, as seen in training or tuning: {scores['left_out']:,} photos."
     ]
-    rows = [(n.replace("_", " "), scores[n], span) for n, span in scores["intervals"].items()]
-    rows += [
-        (f"recall, {c}", scores["recall"][c], s) for c, s in scores["recall_intervals"].items()
-    ]
+    rows = [(spoken(name), scores[name], span) for name, span in scores["intervals"].items()]
+    recalls = scores.get("recall_intervals", {})
+    rows += [(f"recall, {name}", scores["recall"][name], span) for name, span in recalls.items()]
     for label, value, (low, high) in rows:
         lines.append(f"  {label:<22} {value:6.1%}  (95% interval {low:.1%} to {high:.1%})")
-    lines.append(
-        f"{scores['parameters'] / 1e6:.1f} M parameters, "
-        f"{scores['strings_per_second']:,.0f} strings/s in float32."
-    )
+    for name, own in scores.get("per_class", {}).items():
+        ap50 = "-" if own["ap50"] is None else f"{own['ap50']:.1%}"
+        lines.append(
+            f"  {name:<22} AP50 {ap50}; TP {own['tp']}, FP {own['fp']}, FN {own['fn']}; "
+            f"precision {own['precision']:.1%}, recall {own['recall']:.1%}"
+        )
+    if "parameters" in scores:
+        lines.append(
+            f"{scores['parameters'] / 1e6:.1f} M parameters, "
+            f"{scores[f'{unit}s_per_second']:,.1f} {unit}s/s in float32."
+        )
     return "\n".join([*lines, *(f"Note: {note}" for note in scores["notes"])])

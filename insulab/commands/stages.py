@@ -8,6 +8,8 @@ import typer
 import insulab
 from insulab.commands.common import JsonOption, OverridesArgument, StudyArgument, show
 
+COMMANDS = ("run", "sweep", "evolve", "train", "compare")
+
 Address = Annotated[
     str | None,
     typer.Option(

@@ -53,8 +53,10 @@ class Ledger:
         return bool(done >= self.budget(stage))
 
     def recipe(self, stage: str) -> Recipe:
-        winner = None if stage == "sweep" else self.winner("sweep")
-        return self._study.recipe.varied(winner["parameters"] if winner else {})
+        recipe = self._study.recipe
+        for winner in filter(None, map(self.winner, STAGES[: STAGES.index(stage)])):
+            recipe = recipe.varied(winner["parameters"])
+        return recipe
 
     @contextmanager
     def sitting(self, stage: str, workers: int) -> Iterator[Entry]:

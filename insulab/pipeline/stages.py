@@ -15,7 +15,7 @@ from insulab.pipeline.train import publish, train
 from insulab.progress import say
 from insulab.schema import Study
 from insulab.search.compare import compare, entrants
-from insulab.search.evolve import evolve, stored_start
+from insulab.search.ga.evolve import evolve, stored_start
 from insulab.search.stage import Row, Stage
 from insulab.search.sweep import sweep
 from insulab.store.files import Folder

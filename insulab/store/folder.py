@@ -83,7 +83,7 @@ class Folder(ABC):
     @contextmanager
     def naming_damage(self, name: str, *errors: type[Exception]) -> Iterator[None]:
         """Around reading one of our own files, whose parser raises `errors`."""
-        damage = (FileNotFoundError, *errors)
+        damage: tuple[type[Exception], ...] = (FileNotFoundError, *errors)
         try:
             yield
         except damage:

@@ -9,7 +9,6 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from numpy.random import Generator
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from insulab.datasets.clipping import WHOLE, Span, clip
+from insulab.datasets.colours import random_colours, recoloured
 from insulab.datasets.patches import Strip, View, cut_patch, draw_on
 from insulab.datasets.sample import Pixels, RotatedBox
 from insulab.datasets.strings import String
@@ -66,8 +66,8 @@ def make_bag(
         spans = [_slide(spans[0], rng)]
     patches = [cut_patch(strip, span, size, view) for span in spans]
     if rng:
-        colours = _random_colours(rng)
-        patches = [np.asarray(cv2.transform(patch, colours), np.uint8) for patch in patches]
+        colours = random_colours(rng)
+        patches = [recoloured(patch, colours) for patch in patches]
 
     masks = np.full((len(defects), size // 4, size // 4), -1, np.float32)
     if string.defects is not None:
@@ -123,13 +123,3 @@ def _random_view(rng: Generator) -> View:
     along = max(along, 0.8)  # any wider, and it would show its neighbours' defects
     zoom_x, zoom_y = rng.choice([-1, 1], 2) * (along, across)
     return View(zoom_x, zoom_y, lift=rng.uniform(-0.1, 0.1), angle=rng.uniform(-10, 10))
-
-
-def _random_colours(rng: Generator) -> np.ndarray:
-    """A 3x4 colour matrix: saturation, hue, white balance, contrast and brightness."""
-    saturation = rng.uniform(0.6, 1.4)
-    mix = saturation * np.eye(3) + (1 - saturation) / 3
-    if rng.random() < 0.3:  # insulators come in more glazes than one data set shows
-        mix = mix[rng.permutation(3)]
-    gains = rng.uniform(0.7, 1.3) * rng.uniform(0.92, 1.08, (3, 1))
-    return np.column_stack([gains * mix, np.full(3, rng.uniform(-20, 20))])

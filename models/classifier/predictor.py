@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
-from os import PathLike, fspath
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,7 @@ from safetensors.torch import load
 from timm.models.resnet import ResNet
 from torch import nn
 
-from insulab.datasets.loading import read_dataset
 from insulab.datasets.patches import Strip, straighten
-from insulab.datasets.photos import open_photo
 from insulab.datasets.sample import Dataset, Pixels, RotatedBox
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.strings import cut_strings, lengthwise, whole_photo
@@ -27,11 +25,12 @@ from insulab.models.classifier.judging import Findings
 from insulab.models.classifier.mgfnet import MGFNet
 from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Floats, Verdicts
+from insulab.models.examination import examination, require_known
 from insulab.models.folding import fold_batch_norms
 from insulab.models.hardware import Hardware, true_float32
+from insulab.models.inputs import PhotoLike, as_pixels
 from insulab.models.settings import Precision
 
-PhotoLike = Pixels | str | PathLike[str]  # RGB pixels, or a file on disk or S3
 BoxLike = Sequence[float]  # cx, cy, w, h, degrees counter-clockwise
 
 # 16-bit arithmetic moves a logit by about 0.1. Nearer a threshold than this, ask again in float32.
@@ -51,7 +50,7 @@ class Classifier:
         self.classes: list[str] = stored["classes"]
         self.settings = ClassifierSettings(**stored["model"], weights="random")
         self.verdicts = Verdicts(**{field.name: stored[field.name] for field in fields(Verdicts)})
-        self._data = DataSettings(**stored["data"])
+        self.scale = DataSettings(**stored["data"]).scale
         self._hardware = Hardware.detect(precision)
         network = build_network(self.settings, len(self.classes) - 1)
         network.load_state_dict(load(bundle.weights()))
@@ -60,7 +59,7 @@ class Classifier:
 
     def predict(self, photo: PhotoLike, boxes: Sequence[BoxLike] | None = None) -> list[Verdict]:
         """A verdict on the string in each box. Without boxes, the whole photo is one string."""
-        pixels = self._pixels(photo)
+        pixels = as_pixels(photo, self.scale)
         strings = [_string_box(pixels, box) for box in ([None] if boxes is None else boxes)]
         if not strings:
             return []
@@ -92,7 +91,7 @@ class Classifier:
 
         if not isinstance(self.network, MGFNet):
             raise InputError(f"Grad-CAM is for MGFNet, and this model is {self.settings.kind}.")
-        pixels, defects = self._pixels(photo), self.classes[1:]
+        pixels, defects = as_pixels(photo, self.scale), self.classes[1:]
         string = _string_box(pixels, box)
         if defect is None:
             defect = max(defects, key=self.predict(pixels, [string])[0].scores.__getitem__)
@@ -107,16 +106,11 @@ class Classifier:
 
         In float32, as when the run was scored, so that every machine gives the same figures.
         """
-        dataset = self._read(fspath(data))
-        photos = dataset.only(["test"]).photos or dataset.photos
-        seen = self.bundle.has_seen(photos)
-        unseen = [photo for photo in photos if photo.name not in seen]
-        strings = [string for photo in unseen for string in cut_strings(photo, dataset.classes)]
+        exam = examination(data, self.bundle)
+        dataset = self.in_own_classes(exam.dataset)
+        strings = [s for photo in dataset.photos for s in cut_strings(photo, dataset.classes)]
         if not strings:
-            raise InputError(
-                f"{data} has no string to score: the model was trained or tuned on {len(seen):,} "
-                f"of the {len(photos):,} photos. Give it new ones."
-            )
+            raise InputError(f"{data} has no string to score, in the photos that are new to it.")
         started = time.perf_counter()
         with torch.inference_mode(), true_float32():
             found = Findings(weigh(self.network, self.settings, dataset, strings), self.classes)
@@ -125,10 +119,7 @@ class Classifier:
             **found.scores(self.verdicts.decide(found.evidence)),
             "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
             "strings_per_second": per_second,
-            "photos": len(unseen),
-            "left_out": len(seen),
-            "synthetic": dataset.synthetic,
-            "notes": list(dataset.notes),
+            **exam.facts(),
         }
 
     def _evidence(self, strips: Sequence[tuple[Strip, RotatedBox]], hardware: Hardware) -> Floats:
@@ -147,27 +138,10 @@ class Classifier:
                 module.to(dtype)  # once, and not by autocast in every call
         return network
 
-    def _pixels(self, photo: PhotoLike) -> Pixels:
-        if isinstance(photo, str | PathLike):
-            return open_photo(photo, self._data.scale)
-        pixels = np.asarray(photo)
-        if pixels.ndim != 3 or pixels.shape[2] != 3 or pixels.dtype != np.uint8 or not pixels.size:
-            raise InputError(
-                "A photo must be uint8 RGB, shaped (height, width, 3), "
-                f"and this one is {pixels.dtype}, shaped {pixels.shape}."
-            )
-        return pixels
-
-    def _read(self, path: str) -> Dataset:
-        """The data, with its classes spelt and ordered as the model's are."""
+    def in_own_classes(self, dataset: Dataset) -> Dataset:
+        """The data, with its classes ordered as the model's are."""
         normal, *defects = self.classes
-        spelling = {name: name for name in self.classes} | self._data.class_map
-        dataset = read_dataset(self._data.model_copy(update={"path": path, "class_map": spelling}))
-        if unknown := [name for name in dataset.classes.defects if name not in defects]:
-            raise InputError(
-                f"{path} has the class {unknown[0]}, and the model knows only "
-                f"{', '.join(self.classes)}. Rename it with `insulab data convert --map`."
-            )
+        require_known(dataset.classes.defects, self.classes, dataset)
         theirs = dataset.classes.normal
         photos = tuple(replace(p, label=normal) if p.label == theirs else p for p in dataset.photos)
         classes = replace(dataset.classes, defects=tuple(defects), normal=normal)

@@ -130,7 +130,7 @@ class ClassifierTask:
         notes = []
         if stray := sum(stray_defects(p, self.dataset.classes) for p in self.dataset.photos):
             notes.append(f"{stray:,} labelled defects lie on no string, and were not used.")
-        return Census(self.classes, items, notes)
+        return Census(self.classes, items, notes, "string", self.classes[0])
 
     def features(self, model: nn.Module, batch: Batch) -> Batch:
         patches, members, targets, known, _ = batch

@@ -38,6 +38,12 @@ def rotated_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     return ious
 
 
+@torch.no_grad()
+def paired_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
+    """The (N,) IoUs of each box with the one in the same row of `boxes2`."""
+    return _iou(describe(boxes1), describe(boxes2)).nan_to_num().to(boxes1.dtype)
+
+
 def describe(boxes: Tensor) -> Tensor:
     """(6, N): cx, cy, half of w, half of h, cos and sin. A box that overlaps nothing is a point.
 

@@ -45,7 +45,17 @@ def write_run(
     splits = {"train": 120, "val": 40, "test": 40}
     items = {split: dict.fromkeys(classes, 20) for split in splits}
     facts = {"root": "scenes", "synthetic": True, "notes": ["Two photos were regrouped."]}
-    folder.write_json("data.json", facts | {"classes": classes, "photos": splits, "items": items})
+    folder.write_json(
+        "data.json",
+        facts
+        | {
+            "unit": "string",
+            "negative": classes[0],
+            "classes": classes,
+            "photos": splits,
+            "items": items,
+        },
+    )
     with Record(folder) as record:
         if "compare" in stages:
             _compare(rng, record, folder, classes)

@@ -9,7 +9,7 @@ import torch
 
 import insulab
 from insulab.cluster.private import private_ray
-from insulab.search.evolve import stored_start
+from insulab.search.ga.evolve import stored_start
 from insulab.store.record import read_table
 from insulab.store.tables import EVALUATIONS, PREDICTIONS
 

@@ -7,8 +7,8 @@ import torch
 from insulab.models.catalog import make_task
 from insulab.models.loop import initial_model
 from insulab.models.optimiser import make_optimiser
-from insulab.search.fitness import Course, FeatureMaker, Fitness
-from insulab.search.genome import Genome
+from insulab.search.ga.fitness import Course, FeatureMaker, Fitness
+from insulab.search.ga.genome import Genome
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])

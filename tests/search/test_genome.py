@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from insulab.search.genome import Genome, Segment, diversity, mutate
-from insulab.search.population import Population
-from insulab.search.settings import EvolveSettings
+from insulab.search.ga.genome import Genome, Segment, diversity, mutate
+from insulab.search.ga.population import Population
+from insulab.search.ga.settings import EvolveSettings
 
 seeds, widths = st.integers(0, 2**32 - 1), st.sampled_from([8, 16])
 

@@ -3,7 +3,7 @@
 Each returns a matplotlib figure, or None when the run does not hold enough to draw it.
 """
 
-from insulab.analysis.plots.compare import comparison
+from insulab.analysis.plots.compare import comparison, precision_recall_by_epoch
 from insulab.analysis.plots.evolve import ancestry, generations
 from insulab.analysis.plots.model import confusion, precision_recall, scores_by_run, training
 from insulab.analysis.plots.search import best_so_far, timeline
@@ -24,6 +24,7 @@ __all__ = [
     "importances",
     "learning_curves",
     "precision_recall",
+    "precision_recall_by_epoch",
     "score_by_setting",
     "scores_by_run",
     "speed_by_setting",

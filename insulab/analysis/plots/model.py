@@ -6,12 +6,13 @@ import numpy as np
 
 from insulab.analysis.plots.canvas import BLACK, BLUE, COLOURS, WINNER, Plot, plain, whole_ticks
 from insulab.analysis.run import Run, Runs
+from insulab.analysis.scores import spoken
 from insulab.analysis.summary import measure
 
 
 def confusion(run: Run) -> Plot | None:
     """What the test strings of each class were taken for."""
-    if not run.test:
+    if not run.test or "confusion" not in run.test:
         return None
     counts, names = np.array(run.test["confusion"]), [plain(c) for c in run.test["classes"]]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
@@ -42,7 +43,9 @@ def confusion(run: Run) -> Plot | None:
 def precision_recall(run: Run, split: str = "val") -> Plot | None:
     """Each defect against all other classes, as its threshold moves."""
     rows = run.predictions[run.predictions["split"] == split]
-    defects = [c for c in run.data.get("classes", [])[1:] if (rows["label"] == c).any()]
+    classes = (name for name in run.data.get("classes", []) if name != run.data["negative"])
+    defects = [c for c in classes if f"scores.{c}" in rows and (rows["label"] == c).any()]
+    defects = [name for name in defects if rows[f"scores.{name}"].notna().any()]
     if not defects:
         return None
     plot = Plot(
@@ -114,8 +117,9 @@ def scores_by_run(runs: Runs) -> Plot | None:
     (axes,) = plot.panels(1)
     lanes = np.arange(len(results))
     axes.hlines(lanes, results["low"], results["high"], color=BLUE)
-    axes.plot(results["test balanced_accuracy"], lanes, "o", color=BLUE)
+    scores = results.filter(regex="^test ")
+    axes.plot(scores.max(axis=1), lanes, "o", color=BLUE)
     marks = results["synthetic"].items()
     axes.set_yticks(lanes, [plain(name) + " (synthetic)" * synthetic for name, synthetic in marks])
-    axes.set(xlabel="test balanced accuracy", ylabel="run", ylim=(len(results) - 0.5, -0.5))
+    axes.set(xlabel=" or ".join(map(spoken, scores)), ylabel="run", ylim=(len(results) - 0.5, -0.5))
     return plot

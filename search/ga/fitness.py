@@ -17,7 +17,7 @@ from insulab.models.loop import initial_model
 from insulab.models.optimiser import make_optimiser
 from insulab.models.settings import Recipe
 from insulab.models.task import Batch, HasHead
-from insulab.search.genome import Genome
+from insulab.search.ga.genome import Genome
 
 Arrays = tuple[NDArray[np.generic], ...]  # Ray shares arrays between a node's workers uncopied
 

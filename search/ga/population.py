@@ -10,8 +10,8 @@ import numpy as np
 from deap import algorithms, base, tools
 from numpy.random import Generator
 
-from insulab.search.genome import Genome, mutate
-from insulab.search.settings import EvolveSettings
+from insulab.search.ga.genome import Genome, mutate
+from insulab.search.ga.settings import EvolveSettings
 
 
 class Loss(base.Fitness):  # type: ignore[misc]

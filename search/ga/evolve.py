@@ -21,10 +21,10 @@ from insulab.models.loop import initial_model
 from insulab.models.settings import Recipe
 from insulab.models.task import HasHead, Task
 from insulab.progress import bar
-from insulab.search.fitness import Course, FeatureMaker, Fitness
-from insulab.search.genome import Genome, Segment, diversity
-from insulab.search.population import Individual, Population
-from insulab.search.settings import EvolveSettings
+from insulab.search.ga.fitness import Course, FeatureMaker, Fitness
+from insulab.search.ga.genome import Genome, Segment, diversity
+from insulab.search.ga.population import Individual, Population
+from insulab.search.ga.settings import EvolveSettings
 from insulab.search.stage import Row, Stage, failure_of, now
 from insulab.store.files import Folder
 from insulab.store.keys import key_of
@@ -84,14 +84,14 @@ def _genomes(run: Folder, stage_key: str) -> Folder:
 def _compute_course(stage: Stage, task: Task, settings: EvolveSettings, pool: Pool) -> Course:
     """Frozen features, of just the examples that fitness uses however large the data set is."""
     rng, size = np.random.default_rng([stage.recipe.seed, 0]), stage.recipe.train.batch_size
-    train = np.resize(rng.permutation(task.size("train")), (settings.steps, size)).tolist()
+    train = np.resize(rng.permutation(task.size("train")), ((settings.steps or 10), size)).tolist()
     val = sorted(rng.permutation(task.size("val"))[: settings.examples].tolist())
     jobs: list[tuple[Split, list[int]]] = [("train", indices) for indices in train]
     jobs += [("val", part) for part in _chunks(val, _EXAMPLES_IN_A_JOB)]
     done = dict(pool.run(pool.share(partial(FeatureMaker, stage.recipe, stage.dataset)), jobs))
     parts = [done[place] for place in range(len(jobs))]
-    validation = tuple(map(np.concatenate, zip(*parts[settings.steps :], strict=True)))
-    return Course(parts[: settings.steps], validation)
+    validation = tuple(map(np.concatenate, zip(*parts[(settings.steps or 10) :], strict=True)))
+    return Course(parts[: (settings.steps or 10)], validation)
 
 
 class _Worker:

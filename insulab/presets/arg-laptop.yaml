@@ -1,0 +1,11 @@
+# A few hundred real photos, on two cores, within 45 minutes. Add data.path=YOUR_PHOTOS.
+model:
+  kind: arg
+sweep:
+  trials: 0
+evolve:
+  generations: 0
+train:
+  epochs: 16
+  batch_size: 4
+  lr: 0.0005

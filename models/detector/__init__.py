@@ -1,0 +1,1 @@
+"""ARG-Mask RCNN and the detectors that it is compared with."""

@@ -1,0 +1,34 @@
+"""DANet's attention over positions and over channels. Both start switched off by a gate."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# Keys are means over cells this wide. With one for each position, a 1024 px photo takes 17 GB.
+_CELL = 8
+
+
+class DualAttention(nn.Module):
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(channels, max(1, channels // 8))
+        self.key = nn.Linear(channels, max(1, channels // 8))
+        self.value = nn.Linear(channels, channels)
+        self.gates = nn.Parameter(torch.zeros(2))
+
+    def forward(self, features: Tensor) -> Tensor:
+        places, cells = _rows(features), _rows(functional.avg_pool2d(features, _CELL))
+        keys = self.key(cells) / self.key.out_features**0.5
+        by_position = (self.query(places) @ keys.mT).softmax(-1)
+        # A mean over positions, where DANet has a sum: a tile may be larger than a training view.
+        likeness = places.mT @ places / places.shape[1]
+        by_channel = (-likeness).softmax(-1)
+        # The gates scale the small factors, so that nothing as large as the map is kept for them.
+        mixed = torch.baddbmm(places, places, self.gates[1] * by_channel.mT)
+        mixed = torch.baddbmm(mixed, by_position, self.gates[0] * self.value(cells))
+        return torch.unflatten(mixed, 1, features.shape[2:]).permute(0, 3, 1, 2)
+
+
+def _rows(features: Tensor) -> Tensor:
+    """(photos, positions, channels), which is how channels-last features already lie."""
+    return features.permute(0, 2, 3, 1).flatten(1, 2)

@@ -1,0 +1,82 @@
+"""A trained detector, loaded from its bundle. It needs no Ray and no network."""
+
+import time
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import torch
+from safetensors.torch import load
+from timm.models.resnet import ResNet
+from torchvision.ops import FeaturePyramidNetwork
+
+from insulab.datasets.photos import read_pixels
+from insulab.datasets.sample import Pixels
+from insulab.datasets.settings import DataSettings
+from insulab.datasets.tiles import resized
+from insulab.models.bundle import Bundle
+from insulab.models.detector.build import build_network
+from insulab.models.detector.detecting import Detection, detect
+from insulab.models.detector.matching import match
+from insulab.models.detector.network import LEAST_SCORE
+from insulab.models.detector.scoring import Results
+from insulab.models.detector.settings import DetectorSettings
+from insulab.models.examination import examination, require_known
+from insulab.models.folding import fold_batch_norms
+from insulab.models.hardware import Hardware, true_float32
+from insulab.models.inputs import PhotoLike, as_pixels
+from insulab.models.settings import Precision
+
+
+class Detector:
+    def __init__(self, bundle: Bundle, precision: Precision = "auto") -> None:
+        self.bundle = bundle
+        stored, weights = bundle.description, load(bundle.weights())
+        self.classes: list[str] = stored["classes"]
+        self.strings: list[str] = stored["strings"]  # the classes that are whole strings
+        self.thresholds: dict[str, float] = stored["thresholds"]
+        self.settings = DetectorSettings(**stored["model"], weights="random")
+        self.scale = DataSettings(**stored["data"]).scale
+        self._hardware = Hardware.detect(precision)
+        anchors = weights.get("rpn.anchors", torch.empty(0, 5))
+        network = build_network(self.settings, len(self.classes), anchors, stored["masks"])
+        network.load_state_dict(weights)
+        self.parameters = sum(parameter.numel() for parameter in network.parameters())
+        for module in list(network.modules()):
+            if isinstance(module, ResNet | FeaturePyramidNetwork):
+                fold_batch_norms(module)
+        self._hardware.place(network).eval()
+        self.network = network
+
+    def predict(self, photo: PhotoLike) -> list[Detection]:
+        """The objects whose scores pass their classes' thresholds, likeliest first."""
+        least = max(LEAST_SCORE, min(self.thresholds.values()))
+        with self._hardware.autocast():
+            found = self.candidates(as_pixels(photo, self.scale), least)
+        return [one for one in found if one.score >= self.thresholds[one.region.label]]
+
+    def candidates(self, pixels: Pixels, least_score: float = LEAST_SCORE) -> list[Detection]:
+        """Without the thresholds, and in float32 unless the caller has chosen otherwise."""
+        size, at = (pixels.shape[1], pixels.shape[0]), partial(resized, pixels)
+        with torch.inference_mode(), true_float32():
+            return detect(self.network, self.settings, self.classes, size, at, least_score)
+
+    def evaluate(self, data: str | PathLike[str]) -> dict[str, Any]:
+        """Scores on the test split, or on all the data when it has none, less the photos seen.
+
+        In float32, as when the run was scored, so that every machine gives the same figures.
+        """
+        exam = examination(data, self.bundle)
+        dataset, matches, seconds = exam.dataset, [], 0.0
+        require_known((*dataset.classes.strings, *dataset.classes.defects), self.classes, dataset)
+        for photo in dataset.photos:
+            started = time.perf_counter()
+            found = self.candidates(read_pixels(dataset, photo))
+            seconds += time.perf_counter() - started
+            matches.append(match(photo, found, self.classes))
+        return {
+            **Results(matches).scores(self.thresholds, self.bundle.description["masks"]),
+            "parameters": self.parameters,
+            "photos_per_second": len(matches) / seconds,
+            **exam.facts(),
+        }

@@ -19,7 +19,7 @@ from insulab.store.files import open_folder, read_file
 Overrides = Sequence[str] | Mapping[str, Any]
 
 MAX_BYTES = 100_000
-_PATHS = ("storage", "data.path", "model.weights")
+_PATHS = ("storage", "data.path", "model.weights", "evolve.start_from")
 _PRESETS = files("insulab") / "presets"
 
 
@@ -164,6 +164,8 @@ def _absolute(key: str, path: Any, file: str | None) -> Any:
         return path
     if not path:
         raise InputError(f"{key} is empty. Give it a path.")
+    if key == "evolve.start_from" and (chosen := re.fullmatch(r"(.+)(#[0-9a-f]+)", path)):
+        return _absolute(key, chosen[1], file) + chosen[2]  # a run, and a chromosome's key
     if file and "://" not in path and not Path(path).expanduser().is_absolute():
         path = f"{file.rpartition('/')[0]}/{path}" if "://" in file else Path(file).parent / path
     return str(open_folder(path))

@@ -103,13 +103,16 @@ class Trainer:
         for step, (batch, weight) in enumerate(_ahead(partial(self._load, done), batches, threads)):
             for group in self.optimiser.param_groups:
                 group["lr"] = learning_rate(self.settings, done + (step + 0.5) / len(batches))
-            for phase in self.task.phases:
-                total += self._update(batch, phase, weight)
+            total += self.step(batch, weight)
         loss = float(np.mean(self.team.gather([total.item()]))) / len(batches)
         if not math.isfinite(loss):
             raise Diverged(f"The loss became {loss} in epoch {done + 1}. Lower train.lr.")
         self.team.align(self.model)
         return Pass(len(batches), loss)
+
+    def step(self, batch: Batch, weight: float = 1.0) -> Tensor:
+        """Every phase's update on a loaded batch, at the present learning rate. Gives the loss."""
+        return torch.stack([self._update(batch, phase, weight) for phase in self.task.phases]).sum()
 
     def predict(self, split: Split) -> list[Any]:
         """The whole team's predictions, each item once."""

@@ -98,7 +98,7 @@ def stage_lines(run: Run, name: str) -> list[str]:
     lines.append(score)
     if winner["parameters"]:
         lines.append(" ".join(f"{k}={number(v)}" for k, v in winner["parameters"].items()))
-    return lines
+    return [*lines, *stage.get("remarks", ())]
 
 
 def notes(run: Run) -> list[str]:

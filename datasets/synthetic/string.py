@@ -1,6 +1,7 @@
 """Draw one insulator string, lying flat on a canvas of its own, with at most one defect."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -24,7 +25,16 @@ class Drawing:
     pixels: Pixels
     mask: Mask
     outline: Polygon
-    defect_outline: Polygon | None
+    defects: list[tuple[str, Polygon]]
+
+
+class DiscShape(NamedTuple):
+    """One shed seen from the side, on its piece of the metal core."""
+
+    x: NDArray[np.float64]  # along the string, from -1 to 1 over the shed
+    y: NDArray[np.float64]  # across it
+    shed: NDArray[np.bool_]
+    core: NDArray[np.bool_]
 
 
 def draw_string(rng: np.random.Generator, aspect: float, defect: str | None) -> Drawing:
@@ -37,22 +47,26 @@ def draw_string(rng: np.random.Generator, aspect: float, defect: str | None) -> 
     light = np.repeat(rng.uniform(0.88, 1.12, discs), pitch).astype(np.float32)
     pixels *= light[:, None]
 
-    marked = None
+    marked = []
     if defect is not None:
         x = (int(rng.integers(discs)) + 0.5) * pitch
         sound = pixels.copy()
-        marked = _outline(_PAINTERS[defect](rng, pixels, mask, x, pitch))
+        marked = [(defect, outline_of(_PAINTERS[defect](rng, pixels, mask, x, pitch)))]
         # Each row keeps its mean colour. Else a linear model finds defects by adding up rows.
         pixels -= ((pixels - sound) * (mask > 0)[..., None]).mean(axis=1, keepdims=True)
-    return Drawing(pixels.clip(0, 255).astype(np.uint8), mask, _outline(mask), marked)
+    return Drawing(pixels.clip(0, 255).astype(np.uint8), mask, outline_of(mask), marked)
 
 
-def _disc(rng: np.random.Generator, pitch: int) -> tuple[NDArray[np.float32], Mask]:
-    """One shed seen from the side, on its piece of the metal core."""
+def disc_shape(rng: np.random.Generator, pitch: int) -> DiscShape:
     x = np.linspace(-1, 1, pitch)[None, :] / rng.uniform(0.8, 0.95)
     y = np.linspace(-1, 1, WIDTH)[:, None] * 1.01
     shed = np.abs(x) ** 2.5 + np.abs(y) ** 2.5 < 1
-    core = np.abs(y) < rng.uniform(0.25, 0.4)
+    return DiscShape(x, y, shed, np.abs(y) < rng.uniform(0.25, 0.4))
+
+
+def _disc(rng: np.random.Generator, pitch: int) -> tuple[NDArray[np.float32], Mask]:
+    """A glazed disc in daylight."""
+    x, y, shed, core = disc_shape(rng, pitch)
     shine = np.exp(-((y - rng.uniform(-0.5, 0.5)) ** 2) / 0.1 - (x + 0.3) ** 2 / 0.3)
     shading = 1 - 0.3 * y**2 - 0.25 * x * rng.choice([-1, 1]) - 0.15 * x**2
     glaze = rng.choice(_GLAZES) + rng.normal(0, 10, 3)
@@ -64,7 +78,7 @@ def _disc(rng: np.random.Generator, pitch: int) -> tuple[NDArray[np.float32], Ma
     return pixels.astype(np.float32), ((shed | core) * 255).astype(np.uint8)
 
 
-def _blob(
+def blob(
     rng: np.random.Generator, like: Mask, centre: tuple[float, float], radii: tuple[float, float]
 ) -> Mask:
     """A ragged spot."""
@@ -93,8 +107,8 @@ def _chip(
     shed = np.zeros_like(mask)
     columns = slice(round(x - pitch / 2), round(x + pitch / 2))
     shed[:, columns] = mask[:, columns]
-    gone = shed & _blob(rng, mask, (x, rim), (1.2 * pitch, depth))
-    bared = shed & _blob(rng, mask, (x, rim + inwards * depth), (0.8 * pitch, 0.19 * WIDTH))
+    gone = shed & blob(rng, mask, (x, rim), (1.2 * pitch, depth))
+    bared = shed & blob(rng, mask, (x, rim + inwards * depth), (0.8 * pitch, 0.19 * WIDTH))
     _paint(pixels, bared, np.array([245, 235, 210]) * rng.uniform(0.9, 1.05), blur=0.6)
     mask &= ~gone
     return gone | bared
@@ -105,7 +119,7 @@ def _grime(
 ) -> Mask:
     """A mottled crust of dust and algae over about two sheds."""
     centre = (x, rng.uniform(0.35, 0.65) * WIDTH)
-    spot = mask & _blob(rng, mask, centre, (rng.uniform(0.9, 1.2) * pitch, 0.42 * WIDTH))
+    spot = mask & blob(rng, mask, centre, (rng.uniform(0.9, 1.2) * pitch, 0.42 * WIDTH))
     _paint(pixels, spot, np.array([150, 130, 60]) + rng.normal(0, 8, 3), blur=1.5)
     grain = cv2.resize(rng.random((WIDTH // 4, mask.shape[1] // 4)), mask.shape[::-1])
     _paint(pixels, spot * (grain > 0.58), np.array([70.0, 65, 30]), blur=0.6)
@@ -118,9 +132,9 @@ def _burn(
     """Soot around the bright scar where an arc melted the glaze."""
     centre = (x, rng.uniform(0.3, 0.7) * WIDTH)
     radius = rng.uniform(0.26, 0.33) * WIDTH
-    soot = mask & _blob(rng, mask, centre, (radius, radius))
+    soot = mask & blob(rng, mask, centre, (radius, radius))
     _paint(pixels, soot, np.full(3, rng.uniform(8, 25)), blur=1.5)
-    scar = _blob(rng, mask, centre, (0.25 * radius, 0.4 * radius))
+    scar = blob(rng, mask, centre, (0.25 * radius, 0.4 * radius))
     _paint(pixels, scar, np.array([235.0, 230, 235]), blur=0.8)
     return soot
 
@@ -128,7 +142,7 @@ def _burn(
 _PAINTERS = dict(zip(DEFECTS, (_chip, _grime, _burn), strict=True))
 
 
-def _outline(mask: Mask) -> Polygon:
+def outline_of(mask: Mask) -> Polygon:
     """The border of a mask's largest piece, to within a pixel."""
     pieces, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     corners = cv2.approxPolyDP(max(pieces, key=cv2.contourArea), 1.0, closed=True)

@@ -104,12 +104,15 @@ def synth(
     out: Out,
     photos: Annotated[int, typer.Option(min=1, help="How many photos to make.")] = 200,
     seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same photos.")] = 0,
+    infrared: Annotated[
+        bool, typer.Option("--infrared", help="Thermal scenes with four faults, for a detector.")
+    ] = False,
 ) -> None:
     """Make synthetic photos of insulator strings, with COCO labels."""
     from insulab.datasets.synthetic import write_scenes
     from insulab.store.files import open_folder
 
-    write_scenes(open_folder(out), photos, seed)
+    write_scenes(open_folder(out), photos, seed, infrared=infrared)
     typer.echo(f"Wrote {photos:,} synthetic photos to {out}")
 
 

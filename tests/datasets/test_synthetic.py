@@ -10,7 +10,9 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from insulab.datasets.synthetic import write_scenes
+from insulab.datasets.loading import load_dataset
+from insulab.datasets.settings import DataSettings
+from insulab.datasets.synthetic import infrared, write_scenes
 from insulab.datasets.synthetic.scene import SIZE, scenes
 from insulab.errors import InputError
 from insulab.store.files import open_folder
@@ -20,9 +22,9 @@ def contents(folder):
     return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
-def filled(outline):
+def filled(outline, size=SIZE):
     corners = ((outline - 0.5) * 16).round().astype(np.int32)
-    return cv2.fillPoly(np.zeros(SIZE[::-1], np.uint8), [corners], 1, shift=4).astype(bool)
+    return cv2.fillPoly(np.zeros(size[::-1], np.uint8), [corners], 1, shift=4).astype(bool)
 
 
 def strings(scene):
@@ -134,3 +136,33 @@ def test_a_linear_model_on_pixels_stays_near_chance():
     model.fit(pixels[:500], labels[:500])
     score = balanced_accuracy_score(labels[500:], model.predict(pixels[500:]))
     assert score < 0.36  # chance is 0.25
+
+
+def test_an_infrared_set_is_seeded_and_reads_back(tmp_path):
+    for name in "ab":
+        write_scenes(open_folder(tmp_path / name), photos=20, seed=0, infrared=True)
+    assert contents(tmp_path / "a") == contents(tmp_path / "b")
+    dataset = load_dataset(DataSettings(path=str(tmp_path / "a")), 0)
+    assert dataset.synthetic
+    assert dataset.classes.strings == ("insulator",)
+    assert dataset.classes.defects == tuple(sorted(infrared.FAULTS))
+    assert sum(not photo.regions for photo in dataset.photos) == 1
+    with pytest.raises(InputError, match="new or empty folder"):
+        write_scenes(open_folder(tmp_path / "a"), photos=20, seed=0)
+
+
+def test_infrared_faults_are_large_and_plain_to_see():
+    found, sound = {fault: [] for fault in infrared.FAULTS}, 0
+    for scene in itertools.islice(infrared.scenes(1), 80):
+        grey = cv2.cvtColor(scene.pixels, cv2.COLOR_RGB2GRAY)  # it rises with the heat
+        sound += {label for label, _ in scene.outlines} == {"insulator"}
+        for label, outline in scene.outlines:
+            assert ((outline >= 0) & (outline <= infrared.SIZE)).all()
+            assert min(cv2.minAreaRect(outline)[1]) >= 12
+            if label in found:
+                found[label].append(np.quantile(grey[filled(outline, infrared.SIZE)], 0.7))
+    assert sound >= 5
+    assert np.ptp([len(own) for own in found.values()]) <= 1
+    by_heat = ("zero-value", "self-explosion", "contamination", "low-value")
+    for colder, warmer in itertools.pairwise(by_heat):
+        assert max(found[colder]) + 15 < min(found[warmer])

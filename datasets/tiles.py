@@ -14,7 +14,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from insulab.datasets.geometry import area, corners
+from insulab.datasets.geometry import area, bounds_of, corners
 from insulab.datasets.photos import read_pixels
 from insulab.datasets.placing import crop
 from insulab.datasets.sample import Dataset, Photo, Pixels, Region, RotatedBox
@@ -90,7 +90,8 @@ def part_in(region: Region, width: int, height: int) -> Region | None:
     shown = sum(map(area, part.outline))
     enough = min(_VISIBLE * sum(map(area, outlined.outline)), width * height / 16)
     outline = part.outline if region.outline else ()
-    return replace(part, outline=outline, crowd=region.crowd or shown < enough)
+    bounds = bounds_of(np.concatenate(part.outline))  # a tilted object shrinks both ways
+    return replace(part, bounds=bounds, outline=outline, crowd=region.crowd or shown < enough)
 
 
 def _shape(width: int, height: int, level: Level) -> tuple[int, int]:

@@ -40,6 +40,11 @@ def kmeans_anchors(boxes: Tensor, count: int = _COUNT) -> Tensor:
     return torch.stack([zero, zero, *sides, y.atan2(x).rad2deg() / 2], 1).round(decimals=1)
 
 
+def squared_up(anchors: Tensor) -> Tensor:
+    """Each turned to the nearest right angle, so that a standing one still stands."""
+    return torch.cat([anchors[:, :4], 90 * (anchors[:, 4:] / 90).round()], 1)
+
+
 def levels_of(anchors: Tensor) -> Tensor:
     size = (anchors[:, 2] * anchors[:, 3]).sqrt()
     return (size / _FINEST_SIZE).log2().round().clamp(0, len(STRIDES) - 1).long()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import DefaultBoxGenerator
+from torchvision.models.detection.transform import GeneralizedRCNNTransform
 from torchvision.ops import box_convert
 
 from insulab.datasets.geometry import tightest_box, trace
@@ -20,7 +21,6 @@ from insulab.models.detector.settings import DetectorSettings
 from insulab.models.detector.targets import MASK_FRAME, Found, Targets, reframed
 
 _CHANNELS = 256
-_AS_GIVEN = {"image_mean": [0] * 3, "image_std": [1] * 3, "_skip_resize": True}
 _KINDS = {
     "box": ("loss_box_reg", "loss_rpn_box_reg", "bbox_regression"),
     "class": ("loss_classifier", "loss_objectness", "classification"),
@@ -36,9 +36,11 @@ class Baseline(Network):
         self._masks = masks
         self._square = settings.size if settings.kind == "ssd" else None
         self.model = _create(settings, 1 + classes, masks)
+        self.model.transform = _AsGiven(0, 0, [0] * 3, [1] * 3)
 
     def forward(self, pixels: Tensor, targets: Sequence[Targets]) -> dict[str, Tensor]:
         self.model.train()  # it gives losses in no other mode
+        self.model.get_submodule("backbone").train(self.training)  # which has all the batch norms
         wanted = [self._target(own, *pixels.shape[1:3]) for own in targets]
         losses = self.model(self._images(pixels), wanted)
         zero = pixels.new_zeros((), dtype=torch.float32)
@@ -69,6 +71,13 @@ class Baseline(Network):
         return target
 
 
+class _AsGiven(GeneralizedRCNNTransform):  # type: ignore[misc]
+    """Views and tiles already have their scale, and the pyramid normalises them."""
+
+    def resize(self, image: Tensor, target: Any = None) -> tuple[Tensor, Any]:
+        return image, target
+
+
 class _Backbone(nn.Module):
     out_channels = _CHANNELS
 
@@ -87,15 +96,15 @@ def _create(settings: DetectorSettings, classes: int, masks: bool) -> nn.Module:
         backbone: Any = _Backbone(settings, 1)
         backbone.out_channels = [_CHANNELS] * 4
         boxes, square = DefaultBoxGenerator([[2, 3]] * 4, 0.05, 0.7), (settings.size,) * 2
-        model = detection.ssd.SSD(backbone, boxes, square, classes, **_AS_GIVEN)
+        model = detection.ssd.SSD(backbone, boxes, square, classes)
     elif settings.kind == "retinanet":
         sizes = [[int(side * 2 ** (i / 3)) for i in range(3)] for side in (32, 64, 128, 256)]
         anchors = detection.anchor_utils.AnchorGenerator(sizes, [[0.5, 1, 2]] * 4)
         backbone = _Backbone(settings, 1)
-        model = detection.RetinaNet(backbone, classes, anchor_generator=anchors, **_AS_GIVEN)
+        model = detection.RetinaNet(backbone, classes, anchor_generator=anchors)
     else:
         kind = detection.MaskRCNN if masks else detection.FasterRCNN
-        model = kind(_Backbone(settings, 0), classes, **_AS_GIVEN)
+        model = kind(_Backbone(settings, 0), classes)
     return model
 
 

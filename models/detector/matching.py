@@ -1,7 +1,7 @@
 """Which detections are right, by COCO's rules, for upright boxes, rotated boxes and masks."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ SHAPES = ("box", "rotated", "mask")
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
 WRONG, IGNORED = -1, -2
 
+_NOTHING = [0.0] * 6  # a polygon without area
 _MOST = 100  # detections of a class in a photo
 
 
@@ -72,6 +73,8 @@ def _overlaps(
         ious, own = rotated_iou(ours, theirs), ours[:, 2:4].prod(1, keepdim=True)
         shares = ious * (own + theirs[:, 2:4].prod(1)) / (1 + ious) / own
         return np.where(loose, shares.numpy(), ious.numpy())
+    if shape == "mask":  # a label without an outline fills its box; a detection is then empty
+        truth = [replace(r, outline=r.outline or (corners(r.box),)) for r in truth]
     sides: list[Any] = [
         [_xywh(r) if shape == "box" else _encoded(r, photo) for r in side]
         for side in (found, truth)
@@ -85,7 +88,7 @@ def _xywh(region: Region) -> list[float]:
 
 
 def _encoded(region: Region, photo: Photo) -> Any:
-    polygons: Any = [p.ravel().tolist() for p in region.outline or (corners(region.box),)]
+    polygons: Any = [polygon.ravel().tolist() for polygon in region.outline] or [_NOTHING]
     return rle.merge(rle.frPyObjects(polygons, photo.height, photo.width))
 
 

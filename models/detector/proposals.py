@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torchvision.ops import sigmoid_focal_loss
 
-from insulab.models.detector.anchors import STRIDES, laid_out, levels_of
+from insulab.models.detector.anchors import STRIDES, laid_out, levels_of, squared_up
 from insulab.models.detector.coder import decode, offset_loss
 from insulab.models.detector.targets import Targets, is_ignored
 from insulab.models.ops import rotated_iou, rotated_nms
@@ -42,13 +42,14 @@ class ProposalNetwork(nn.Module):
 
     def forward(self, pyramid: Sequence[Tensor]) -> list[Guesses]:
         kept = self.anchors.new_tensor([1, 1, 1, 1, self.rotation])
-        levels, boxes, outputs = levels_of(self.anchors), [], []
+        shapes = self.anchors if self.rotation else squared_up(self.anchors)
+        levels, boxes, outputs = levels_of(shapes), [], []
         for level in levels.unique().tolist():
             own, features = levels == level, self.shared(pyramid[level]).permute(0, 2, 3, 1)
             rows = own.repeat_interleave(6)
             values = functional.linear(features, self.outputs.weight[rows], self.outputs.bias[rows])
             outputs.append(values.reshape(len(features), -1, 6))
-            boxes.append(laid_out(self.anchors[own] * kept, STRIDES[level], *features.shape[1:3]))
+            boxes.append(laid_out(shapes[own], STRIDES[level], *features.shape[1:3]))
         anchors, joined = torch.cat(boxes), torch.cat(outputs, 1).float()
         return [Guesses(anchors, view[:, 0], view[:, 1:] * kept) for view in joined.unbind()]
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from insulab.datasets.sample import SPLITS, Dataset, Photo, Split
 from insulab.datasets.tiles import cached_level
 from insulab.errors import InputError
-from insulab.models.detector.anchors import best_overlaps, kmeans_anchors, usual_anchors
+from insulab.models.detector.anchors import best_overlaps, kmeans_anchors, squared_up, usual_anchors
 from insulab.models.detector.build import build_network, has_masks
 from insulab.models.detector.detecting import detect
 from insulab.models.detector.matching import Matches, match
@@ -146,8 +146,8 @@ class DetectorTask:
         return kmeans_anchors(self.labelled_boxes, count)
 
     def coverage(self, anchors: Tensor) -> float:
-        kept = anchors.new_tensor([1, 1, 1, 1, self.settings.rotation])
-        return float(best_overlaps(anchors * kept, self.labelled_boxes).mean())
+        shapes = anchors if self.settings.rotation else squared_up(anchors)
+        return float(best_overlaps(shapes, self.labelled_boxes).mean())
 
     @cached_property
     def labelled_boxes(self) -> Tensor:

@@ -46,3 +46,8 @@ def test_a_sliver_of_an_object_is_an_area_to_ignore():
     assert not most.crowd
     assert most.box == pytest.approx((15, 50, 30, 10, 0))
     assert part_in(region(150, 50, 40, 10), 100, 100) is None
+
+
+def test_the_bounds_of_a_tilted_string_shrink_to_what_is_in_view():
+    half = part_in(region(100, 100, 200, 2, 45), 100, 200)
+    assert half.bounds == pytest.approx((29, 99, 100, 171), abs=1)

@@ -15,6 +15,7 @@ from insulab.store.files import Folder, open_folder
 from insulab.store.tables import FORMAT_VERSION
 
 _WEIGHTS, _SEEN, _DESCRIPTION = "model.safetensors", "seen.json", "bundle.json"
+_GRAPH = "model.onnx"
 
 
 def write_bundle(
@@ -54,14 +55,30 @@ class Bundle:
     def family(self) -> str | None:
         return family_of(self.description["model"])
 
+    @property
+    def exported(self) -> bool:
+        return "onnx" in self.description
+
+    @property
+    def checksum(self) -> str:
+        """It tells this model from any other, and from its own exports."""
+        return str(self.description.get("onnx", self.description)["sha256"])
+
     def weights(self) -> bytes:
-        data = self.folder.read_or_none(_WEIGHTS)
-        if data is None or hashlib.sha256(data).hexdigest() != self.description["sha256"]:
-            raise InputError(
-                f"{self.folder / _WEIGHTS} is missing, damaged or another model's. "
-                "If its run was interrupted, resume it; else copy the whole bundle again."
-            )
-        return data
+        return self._checked(_WEIGHTS, self.description["sha256"])
+
+    def graph(self) -> bytes:
+        """Of an exported bundle."""
+        return self._checked(_GRAPH, self.checksum)
+
+    def write_export(self, folder: Folder, graph: bytes, facts: dict[str, Any]) -> None:
+        """A copy of this bundle, with its dense part as ONNX too."""
+        folder.write(_WEIGHTS, self.weights())
+        with self.folder.naming_damage(_SEEN):
+            folder.write(_SEEN, self.folder.read(_SEEN))
+        folder.write(_GRAPH, graph)
+        about = {"sha256": hashlib.sha256(graph).hexdigest(), **facts}
+        folder.write_json(_DESCRIPTION, {**self.description, "onnx": about})
 
     def has_seen(self, photos: Sequence[Photo]) -> set[str]:
         """The names of those that trained or tuned the model, or are copies of such photos."""
@@ -71,3 +88,12 @@ class Bundle:
         signatures = [base64.b64decode(signature) for signature in seen.values()]
         copies = copies_of(signatures, photos, self.description["data"]["copy_likeness"])
         return copies | {photo.name for photo in photos if photo.digest in seen}
+
+    def _checked(self, name: str, checksum: str) -> bytes:
+        data = self.folder.read_or_none(name)
+        if data is None or hashlib.sha256(data).hexdigest() != checksum:
+            raise InputError(
+                f"{self.folder / name} is missing, damaged or another model's. "
+                "If its run was interrupted, resume it; else copy the whole bundle again."
+            )
+        return data

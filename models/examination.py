@@ -25,20 +25,26 @@ class Examination(NamedTuple):
         }
 
 
-def examination(data: str | PathLike[str], *bundles: Bundle) -> Examination:
-    """The test split, or all when there is none, less the photos that a bundle has seen.
-
-    Classes are spelt as the bundles spell them.
-    """
-    path, described = fspath(data), [bundle.description for bundle in bundles]
+def settings_of(*bundles: Bundle) -> DataSettings:
+    """How the first bundle's data was read, with classes spelt as the bundles spell them."""
+    described = [bundle.description for bundle in bundles]
     settings = DataSettings(**described[0]["data"]) if described else DataSettings()
     spelling = {name: name for one in described for name in one["classes"]} | settings.class_map
-    dataset = read_dataset(settings.model_copy(update={"path": path, "class_map": spelling}))
+    return settings.model_copy(update={"class_map": spelling})
+
+
+def read_as(data: str | PathLike[str], *bundles: Bundle) -> Dataset:
+    return read_dataset(settings_of(*bundles).model_copy(update={"path": fspath(data)}))
+
+
+def examination(data: str | PathLike[str], *bundles: Bundle) -> Examination:
+    """The test split, or all when there is none, less the photos that a bundle has seen."""
+    dataset = read_as(data, *bundles)
     photos = dataset.only(["test"]).photos or dataset.photos
     seen = {name for bundle in bundles for name in bundle.has_seen(photos)}
     if len(seen) == len(photos):
         raise InputError(
-            f"{path} has nothing to score: the model was trained or tuned on {len(seen):,} "
+            f"{data} has nothing to score: the model was trained or tuned on {len(seen):,} "
             f"of the {len(photos):,} photos. Give it new ones."
         )
     unseen = tuple(photo for photo in photos if photo.name not in seen)

@@ -26,14 +26,14 @@ class Finding(NamedTuple):
     group: str
     box: RotatedBox
     label: str
-    evidence: Floats  # (heads, defects)
+    evidence: Floats  # (heads, defects): the highest logits among its patches
 
 
-def evidence_of(
+def patch_logits(
     model: nn.Module, settings: ClassifierSettings, strips: Iterable[tuple[Strip, RotatedBox]]
 ) -> list[Floats]:
-    """For each string, the highest logits among its patches: (heads, defects)."""
-    device = next(model.parameters()).device
+    """For each string, the logits of its patches: (patches, heads, defects)."""
+    device, mirrors = next(model.buffers()).device, _MIRRORS if settings.flips else ()
     batch_size = 16 if device.type == "cpu" else 256  # a CPU is fastest while maps fit its cache
     patches = (
         (index, cut_patch(strip, span, settings.size))
@@ -42,16 +42,16 @@ def evidence_of(
     )
     owners: list[int] = []
     logits = []
-    while batch := list(islice(patches, batch_size)):
+    while batch := list(islice(patches, batch_size // (1 + len(mirrors)))):
         indices, pixels = zip(*batch, strict=True)
         owners += indices
         stacked = torch.from_numpy(np.stack(pixels)).to(device)
-        views = [stacked, *(stacked.flip(axes) for axes in _MIRRORS if settings.flips)]
-        logits.append(torch.stack([model(view).logits.float() for view in views]).mean(0))
+        views = torch.cat([stacked, *map(stacked.flip, mirrors)])
+        logits.append(model(views).logits.float().unflatten(0, (-1, len(batch))).mean(0))
     if not logits:
         return []
     firsts = np.unique(owners, return_index=True)[1]
-    return list(np.maximum.reduceat(torch.cat(logits).cpu().double().numpy(), firsts))
+    return np.split(torch.cat(logits).cpu().double().numpy(), firsts[1:])
 
 
 def weigh(
@@ -59,6 +59,6 @@ def weigh(
 ) -> list[Finding]:
     strips = ((cached_strip(dataset, string, settings.size), string.box) for string in strings)
     return [
-        Finding(s.photo.name, s.item, s.photo.group or s.photo.name, s.box, s.label, evidence)
-        for s, evidence in zip(strings, evidence_of(model, settings, strips), strict=True)
+        Finding(s.photo.name, s.item, s.photo.group or s.photo.name, s.box, s.label, logits.max(0))
+        for s, logits in zip(strings, patch_logits(model, settings, strips), strict=True)
     ]

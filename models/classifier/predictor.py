@@ -1,7 +1,7 @@
 """A trained classifier, loaded from its bundle. It needs no Ray and no network."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields, replace
 from os import PathLike
@@ -11,24 +11,28 @@ import numpy as np
 import torch
 from safetensors.torch import load
 from timm.models.resnet import ResNet
-from torch import nn
+from torch import Tensor, nn
 
-from insulab.datasets.patches import Strip, straighten
+from insulab.datasets.clipping import Span
+from insulab.datasets.patches import Strip, cached_strip, cut_patch, straighten
 from insulab.datasets.sample import Dataset, Pixels, RotatedBox
 from insulab.datasets.settings import DataSettings
-from insulab.datasets.strings import cut_strings, lengthwise, whole_photo
+from insulab.datasets.strings import String, cut_strings, lengthwise, whole_photo
 from insulab.errors import InputError
 from insulab.models.bundle import Bundle
 from insulab.models.classifier.build import build_network
-from insulab.models.classifier.evidence import evidence_of, weigh
+from insulab.models.classifier.evidence import patch_logits, weigh
+from insulab.models.classifier.examples import spans_of
 from insulab.models.classifier.judging import Findings
 from insulab.models.classifier.mgfnet import MGFNet
+from insulab.models.classifier.network import Output
 from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Floats, Verdicts
-from insulab.models.examination import examination, require_known
+from insulab.models.examination import Examination, examination, require_known
 from insulab.models.folding import fold_batch_norms
 from insulab.models.hardware import Hardware, true_float32
 from insulab.models.inputs import PhotoLike, as_pixels
+from insulab.models.runtime import Graph
 from insulab.models.settings import Precision
 
 BoxLike = Sequence[float]  # cx, cy, w, h, degrees counter-clockwise
@@ -41,6 +45,7 @@ _TOO_CLOSE = 0.2
 class Verdict:
     label: str
     scores: dict[str, float]  # a probability for each class
+    span: Span | None = None  # the stretch of the string that shows the defect most
 
 
 class Classifier:
@@ -51,29 +56,39 @@ class Classifier:
         self.settings = ClassifierSettings(**stored["model"], weights="random")
         self.verdicts = Verdicts(**{field.name: stored[field.name] for field in fields(Verdicts)})
         self.scale = DataSettings(**stored["data"]).scale
-        self._hardware = Hardware.detect(precision)
+        self._hardware = Hardware.detect("float32" if bundle.exported else precision)
         network = build_network(self.settings, len(self.classes) - 1)
         network.load_state_dict(load(bundle.weights()))
         self.network = self._hardware.place(network).eval()
         self._prepared: dict[Hardware, nn.Module] = {}
+        self._exported = _Exported(bundle.graph()) if bundle.exported else None
 
     def predict(self, photo: PhotoLike, boxes: Sequence[BoxLike] | None = None) -> list[Verdict]:
         """A verdict on the string in each box. Without boxes, the whole photo is one string."""
         pixels = as_pixels(photo, self.scale)
         strings = [_string_box(pixels, box) for box in ([None] if boxes is None else boxes)]
-        if not strings:
+        return self.judge([(straighten(pixels, box, self.settings.size), box) for box in strings])
+
+    def judge(self, strips: Sequence[tuple[Strip, RotatedBox]]) -> list[Verdict]:
+        """A verdict on each straightened string."""
+        if not strips:
             return []
-        strips = [(straighten(pixels, box, self.settings.size), box) for box in strings]
-        evidence = self._evidence(strips, self._hardware)
-        close = np.flatnonzero(np.abs(evidence - self.verdicts.thresholds).min(1) < _TOO_CLOSE)
-        if len(close) and self._hardware.dtype != torch.float32:
-            evidence[close] = self._evidence(
-                [strips[i] for i in close], Hardware(self._hardware.device)
-            )
+        logits = self._logits(strips, self._hardware)
+        if self._hardware.dtype != torch.float32:
+            for index, own in enumerate(logits):
+                if np.abs(own.max(0) - self.verdicts.thresholds).min() < _TOO_CLOSE:
+                    [logits[index]] = self._logits([strips[index]], Hardware(self._hardware.device))
+        evidence = np.stack([own.max(0) for own in logits])
         verdicts, chances = self.verdicts.decide(evidence), self.verdicts.probabilities(evidence)
         return [
-            Verdict(self.classes[verdict], dict(zip(self.classes, scores.tolist(), strict=True)))
-            for verdict, scores in zip(verdicts, chances, strict=True)
+            Verdict(
+                self.classes[verdict],
+                dict(zip(self.classes, scores.tolist(), strict=True)),
+                spans_of(box, self.settings)[own[:, verdict - 1].argmax()] if verdict else None,
+            )
+            for verdict, scores, own, (_, box) in zip(
+                verdicts, chances, logits, strips, strict=True
+            )
         ]
 
     def explain(
@@ -106,14 +121,14 @@ class Classifier:
 
         In float32, as when the run was scored, so that every machine gives the same figures.
         """
-        exam = examination(data, self.bundle)
-        dataset = self.in_own_classes(exam.dataset)
-        strings = [s for photo in dataset.photos for s in cut_strings(photo, dataset.classes)]
-        if not strings:
-            raise InputError(f"{data} has no string to score, in the photos that are new to it.")
+        return self.score(examination(data, self.bundle))
+
+    def score(self, exam: Examination) -> dict[str, Any]:
+        dataset, network = self.in_own_classes(exam.dataset), self._exported or self.network
+        strings = _strings_of(dataset)
         started = time.perf_counter()
         with torch.inference_mode(), true_float32():
-            found = Findings(weigh(self.network, self.settings, dataset, strings), self.classes)
+            found = Findings(weigh(network, self.settings, dataset, strings), self.classes)
         per_second = len(strings) / (time.perf_counter() - started)
         return {
             **found.scores(self.verdicts.decide(found.evidence)),
@@ -122,11 +137,26 @@ class Classifier:
             **exam.facts(),
         }
 
-    def _evidence(self, strips: Sequence[tuple[Strip, RotatedBox]], hardware: Hardware) -> Floats:
+    def dense(self) -> nn.Module:
+        """What `export` traces: the whole network, with its batch norms folded."""
+        return _Logits(self._for_inference(torch.float32))
+
+    def dense_inputs(self, dataset: Dataset) -> Iterator[Tensor]:
+        """What that part is given for these photos."""
+        size = self.settings.size
+        for string in _strings_of(dataset):
+            strip, spans = cached_strip(dataset, string, size), spans_of(string.box, self.settings)
+            yield torch.from_numpy(np.stack([cut_patch(strip, span, size) for span in spans]))
+
+    def _logits(
+        self, strips: Sequence[tuple[Strip, RotatedBox]], hardware: Hardware
+    ) -> list[Floats]:
+        """For each string, the last head's: (patches, defects)."""
         if hardware not in self._prepared:
-            self._prepared[hardware] = self._for_inference(hardware.dtype)
+            self._prepared[hardware] = self._exported or self._for_inference(hardware.dtype)
         with torch.inference_mode(), true_float32(), hardware.autocast():
-            return np.stack(evidence_of(self._prepared[hardware], self.settings, strips))[:, -1]
+            logits = patch_logits(self._prepared[hardware], self.settings, strips)
+        return [own[:, -1] for own in logits]
 
     def _for_inference(self, dtype: torch.dtype) -> nn.Module:
         network = deepcopy(self.network)
@@ -146,6 +176,27 @@ class Classifier:
         photos = tuple(replace(p, label=normal) if p.label == theirs else p for p in dataset.photos)
         classes = replace(dataset.classes, defects=tuple(defects), normal=normal)
         return replace(dataset, photos=photos, classes=classes)
+
+
+class _Logits(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor]:
+        return (self.network(pixels).logits,)
+
+
+class _Exported(Graph):
+    def forward(self, patches: Tensor) -> Output:
+        return Output(self.outputs(patches)[0])
+
+
+def _strings_of(dataset: Dataset) -> list[String]:
+    strings = [s for photo in dataset.photos for s in cut_strings(photo, dataset.classes)]
+    if not strings:
+        raise InputError(f"{dataset.root} has no string, in the photos that can be used.")
+    return strings
 
 
 def _string_box(pixels: Pixels, box: BoxLike | None) -> RotatedBox:

@@ -1,6 +1,8 @@
 """A trained detector, loaded from its bundle. It needs no Ray and no network."""
 
 import time
+from collections.abc import Iterator
+from copy import deepcopy
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -8,10 +10,11 @@ from typing import Any
 import torch
 from safetensors.torch import load
 from timm.models.resnet import ResNet
+from torch import Tensor, nn
 from torchvision.ops import FeaturePyramidNetwork
 
 from insulab.datasets.photos import read_pixels
-from insulab.datasets.sample import Pixels
+from insulab.datasets.sample import Dataset, Pixels
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.tiles import resized
 from insulab.models.bundle import Bundle
@@ -19,12 +22,14 @@ from insulab.models.detector.build import build_network
 from insulab.models.detector.detecting import Detection, detect
 from insulab.models.detector.matching import match
 from insulab.models.detector.network import LEAST_SCORE
+from insulab.models.detector.pyramid import Pyramid
 from insulab.models.detector.scoring import Results
 from insulab.models.detector.settings import DetectorSettings
-from insulab.models.examination import examination, require_known
+from insulab.models.examination import Examination, examination, require_known
 from insulab.models.folding import fold_batch_norms
 from insulab.models.hardware import Hardware, true_float32
 from insulab.models.inputs import PhotoLike, as_pixels
+from insulab.models.runtime import Graph
 from insulab.models.settings import Precision
 
 
@@ -37,7 +42,7 @@ class Detector:
         self.thresholds: dict[str, float] = stored["thresholds"]
         self.settings = DetectorSettings(**stored["model"], weights="random")
         self.scale = DataSettings(**stored["data"]).scale
-        self._hardware = Hardware.detect(precision)
+        self._hardware = Hardware.detect("float32" if bundle.exported else precision)
         anchors = weights.get("rpn.anchors", torch.empty(0, 5))
         network = build_network(self.settings, len(self.classes), anchors, stored["masks"])
         network.load_state_dict(weights)
@@ -45,6 +50,9 @@ class Detector:
         for module in list(network.modules()):
             if isinstance(module, ResNet | FeaturePyramidNetwork):
                 fold_batch_norms(module)
+        [self._pyramid] = (name for name, m in network.named_modules() if isinstance(m, Pyramid))
+        if bundle.exported:
+            network.set_submodule(self._pyramid, _Exported(bundle.graph()))
         self._hardware.place(network).eval()
         self.network = network
 
@@ -66,7 +74,9 @@ class Detector:
 
         In float32, as when the run was scored, so that every machine gives the same figures.
         """
-        exam = examination(data, self.bundle)
+        return self.score(examination(data, self.bundle))
+
+    def score(self, exam: Examination) -> dict[str, Any]:
         dataset, matches, seconds = exam.dataset, [], 0.0
         require_known((*dataset.classes.strings, *dataset.classes.defects), self.classes, dataset)
         for photo in dataset.photos:
@@ -80,3 +90,33 @@ class Detector:
             "photos_per_second": len(matches) / seconds,
             **exam.facts(),
         }
+
+    def dense(self) -> nn.Module:
+        """What `export` traces: from pixels to the pyramid. The rest depends on what is found."""
+        return _ChannelsLast(deepcopy(self.network.get_submodule(self._pyramid)))
+
+    def dense_inputs(self, dataset: Dataset) -> Iterator[Tensor]:
+        """What that part is given for these photos."""
+        tiles: list[Tensor] = []
+        pyramid = self.network.get_submodule(self._pyramid)
+        with pyramid.register_forward_pre_hook(lambda _, given: tiles.append(given[0])):
+            for photo in dataset.photos:
+                self.candidates(read_pixels(dataset, photo), least_score=1)
+                yield from tiles
+                tiles.clear()
+
+
+class _ChannelsLast(nn.Module):
+    """ONNX knows no strides, and RoIAlign is fastest with the channels last in memory."""
+
+    def __init__(self, pyramid: nn.Module) -> None:
+        super().__init__()
+        self.pyramid = pyramid
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        return tuple(level.permute(0, 2, 3, 1) for level in self.pyramid(pixels))
+
+
+class _Exported(Graph):
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        return tuple(level.permute(0, 3, 1, 2) for level in self.outputs(pixels))

@@ -50,8 +50,13 @@ class Pool:
         """Ready `make` for `run`. Each worker calls it once, and keeps what it returns."""
         return ray.put(make)
 
-    def run(self, make: "ray.ObjectRef[Make]", jobs: Iterable[Any]) -> Iterator[tuple[int, Any]]:
-        """Each job's place and result, as they finish."""
+    def run(
+        self, make: "ray.ObjectRef[Make]", jobs: Iterable[Any], *, survive: bool = False
+    ) -> Iterator[tuple[int, Any]]:
+        """Each job's place and result, as they finish.
+
+        A job that keeps killing its workers is an error; or, with `survive`, has the result None.
+        """
         waiting, deaths = deque(enumerate(jobs)), Counter[int]()
         patience = Patience(self._crew)
         running: dict[ray.ObjectRef[Any], tuple[Any, int, Any]] = {}
@@ -74,13 +79,16 @@ class Pool:
                     result = _fetch(done)
                 except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
                     deaths[place] += 1
-                    if deaths[place] == _DEATHS + self._crew.workers:  # idle ones may be dead too
+                    self._hire()
+                    if deaths[place] < _DEATHS + self._crew.workers:  # idle ones may be dead too
+                        waiting.appendleft((place, job))
+                    elif survive:
+                        yield place, None
+                    else:
                         raise InsulabError(
                             "Workers keep dying, most likely for lack of memory. Lower "
                             "resources.workers and run this again; logs/ray.log has Ray's account."
                         ) from None
-                    waiting.appendleft((place, job))
-                    self._hire()
                 else:
                     self._idle.append(worker)
                     yield place, result

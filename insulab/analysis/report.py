@@ -26,7 +26,13 @@ def write_report(run: Run) -> str:
             plots.importances(run),
             plots.learning_curves(run),
         ],
-        "evolve": [plots.best_so_far(run, "evolve"), plots.generations(run), plots.ancestry(run)],
+        "evolve": [
+            plots.best_so_far(run, "evolve"),
+            plots.finalists(run),
+            plots.anchors(run),
+            plots.generations(run),
+            plots.ancestry(run),
+        ],
         "compare": [plots.comparison(run), plots.precision_recall_by_epoch(run)],
         "cost": [plots.timeline(run)],
     }

@@ -150,7 +150,7 @@ def total_seconds(run: Run) -> float:
 
 
 def measure(metric: str) -> str:
-    return f"validation {spoken(metric)}"
+    return spoken(metric) if metric.startswith("training_") else f"validation {spoken(metric)}"
 
 
 def interval(scores: dict[str, Any], name: str) -> str:

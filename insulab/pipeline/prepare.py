@@ -21,6 +21,10 @@ def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
     census = task.census()
     for parameters in study.compare.variants.values() if comparing else _models_to_try(study):
         make_task(study.recipe.varied(parameters).model, dataset).build()  # its weights are there
+    if study.evolve.generations and not comparing:
+        from insulab.search.ga.layout import check_genome
+
+        check_genome(study.recipe, dataset, study.evolve)
     study.folder.check_writable()
     splits = [photo.split for photo in dataset.photos]
     return dataset, {

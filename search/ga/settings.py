@@ -71,12 +71,12 @@ class EvolveSettings(Settings):
     """How many of the best pass into the next generation unchanged."""
     steps: int | None = Field(None, ge=0)
     """Gradient steps before the validation loss is taken: 10, or 0 when only anchors evolve."""
-    examples: int = Field(1024, ge=1)
-    """The most validation examples that fitness looks at."""
+    examples: int | None = Field(None, ge=1)
+    """Validation examples for fitness: 1,024, or what the steps see if the whole model trains."""
     write_back: bool = False
     """Breed from the weights as the gradient steps left them, not as they began."""
     prune: bool = True
-    """Where the whole model trains, drop a chromosome whose anchors or first steps are hopeless."""
+    """Where the whole model trains, drop a chromosome whose first steps are hopeless."""
     finalists: int = Field(4, ge=0)
     """How many of the best, with the controls, train for longer to decide the winner."""
     longer: int = Field(10, ge=2)

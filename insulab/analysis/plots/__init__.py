@@ -4,7 +4,7 @@ Each returns a matplotlib figure, or None when the run does not hold enough to d
 """
 
 from insulab.analysis.plots.compare import comparison, precision_recall_by_epoch
-from insulab.analysis.plots.evolve import ancestry, generations
+from insulab.analysis.plots.evolve import ancestry, anchors, finalists, generations
 from insulab.analysis.plots.model import confusion, precision_recall, scores_by_run, training
 from insulab.analysis.plots.search import best_so_far, timeline
 from insulab.analysis.plots.sweep import (
@@ -17,9 +17,11 @@ from insulab.analysis.plots.sweep import (
 
 __all__ = [
     "ancestry",
+    "anchors",
     "best_so_far",
     "comparison",
     "confusion",
+    "finalists",
     "generations",
     "importances",
     "learning_curves",

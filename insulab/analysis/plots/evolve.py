@@ -1,13 +1,17 @@
 """Plots of a genetic search: how the population moved, and where the winner came from."""
 
+import numpy as np
 from matplotlib.collections import LineCollection
+from matplotlib.ticker import NullFormatter, ScalarFormatter
 
 from insulab.analysis.frames import complete, ranked
 from insulab.analysis.plots.canvas import (
+    BLACK,
     BLUE,
     GREEN,
     GREY,
     MANY,
+    ORANGE,
     RED,
     Plot,
     dots,
@@ -18,6 +22,14 @@ from insulab.analysis.plots.canvas import (
 from insulab.analysis.run import Run
 
 _DIVERSITY = "metrics.diversity"
+_MARKS = {  # by role: the label, the shape and the colour
+    "search": ("bred", "o", BLUE),
+    "evolved": ("evolved", "*", RED),
+    "default": ("default", "s", BLACK),
+    "kmeans": ("k-means", "^", GREEN),
+    "given": ("from another run", "P", GREY),
+    "random": ("random search", "D", ORANGE),
+}
 
 
 def generations(run: Run) -> Plot | None:
@@ -87,5 +99,64 @@ def ancestry(run: Run) -> Plot | None:
     mark_leaders(axes, rows, "generation", "value", run.winner.get("evolve", {}).get("key"))
     axes.set(xlabel="generation", ylabel=value_label(rows))
     whole_ticks(axes.xaxis)
+    plot.key()
+    return plot
+
+
+def finalists(run: Run) -> Plot | None:
+    """Each finalist's loss after the longer run, against its loss after the short one."""
+    long = complete(run.rows("evolve-final"))
+    if long.empty:
+        return None
+    short = run.rows("evolve").set_index("key").loc[long["parents"].str[0]]
+    long = long.assign(key=short.index, short=short["value"].to_numpy())
+    plot = Plot(
+        "Does the lead last?",
+        "The best chromosomes, some from all ranks, and the controls were trained again for "
+        "longer. If the marks rise from left to right, the short runs rank well; if they lie "
+        "level, the start is soon forgotten, and evolving it will not pay.",
+        run.synthetic,
+    )
+    (axes,) = plot.panels(1)
+    for role, own in long.groupby("role"):
+        label, marker, colour = _MARKS[role]
+        dots(axes, own["short"], own["value"], label, marker=marker, color=colour, markersize=7)
+    winner = run.winner.get("evolve", {}).get("key")
+    mark_leaders(axes, long.assign(role=None), "short", "value", winner)
+    x, y = (f"{value_label(own)} after {own['steps'].max():.0f} steps" for own in (short, long))
+    axes.set(xlabel=x, ylabel=y)
+    plot.key()
+    return plot
+
+
+def anchors(run: Run) -> Plot | None:
+    """The evolved anchors and their controls, over the shapes of the labelled boxes."""
+    stage = run.stages.get("evolve")
+    if not (stored := stage and run.read_json(f"genomes/{stage['stage_key']}/anchors.json")):
+        return None
+    plot = Plot(
+        "Anchors over the labelled boxes",
+        "Grey dots are training boxes, as large as the detector sees them. Good anchors lie "
+        "wherever the dots do. The key gives the mean of each box's best IoU with an anchor.",
+        run.synthetic,
+    )
+    sides, angles = plot.panels(2)
+
+    def draw(boxes: list[list[float]], label: str, **style: object) -> None:
+        _, _, w, h, degrees = np.transpose(boxes)
+        long, short = np.maximum(w, h), np.minimum(w, h)
+        dots(sides, long, short, label, **style)
+        dots(angles, long, (degrees + 90 * (h > w) + 90) % 180 - 90, label, **style)
+
+    draw(stored["labels"], "labelled boxes", marker=".", color=GREY, alpha=0.4)
+    for role, own in stored["sets"].items():
+        label, marker, colour = _MARKS[role]
+        style = {"marker": marker, "color": colour, "markersize": 8, "fillstyle": "none"}
+        draw(own["anchors"], f"{label}, {own['coverage']:.2f}", alpha=1, **style)
+    sides.set(xlabel="long side (px)", ylabel="short side (px)", xscale="log", yscale="log")
+    angles.set(xlabel="long side (px)", ylabel="angle of the long side (degrees)", xscale="log")
+    angles.set_yticks(range(-90, 91, 45))
+    for axis in (sides.xaxis, sides.yaxis, angles.xaxis):
+        axis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     plot.key()
     return plot

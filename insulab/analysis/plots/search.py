@@ -77,6 +77,7 @@ def _outcomes(axes: Axes, rows: pd.DataFrame, x: pd.Series, colour: str) -> None
 def timeline(run: Run) -> Plot | None:
     """When each worker was busy."""
     rows = run.evaluations.dropna(subset=["started", "seconds"])
+    rows["stage"] = rows["stage"].replace("evolve-final", "evolve")
     rows["worker"] = rows["worker"].mask(rows["stage"] == "train", "training crew").fillna("lost")
     if rows.empty:
         return None

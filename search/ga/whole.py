@@ -1,0 +1,89 @@
+"""Fitness for any other mix of genes: the whole model trains, one chromosome at a time."""
+
+from copy import deepcopy
+from functools import lru_cache
+from typing import cast
+
+import torch
+from torch import Tensor
+
+from insulab.models.loop import Trainer, initial_model
+from insulab.models.task import Batch, HasAnchors, HasFitness
+from insulab.search.ga.course import Course, Job, Result, set_rate
+from insulab.search.ga.genome import Genome
+from insulab.search.ga.subject import Subject
+
+_KEPT = 64  # minibatches in memory; a finalist's long run loads its own
+
+
+class OverlapFitness:
+    """Where only anchors evolve and no step is taken: how far they are from the labelled boxes."""
+
+    def __init__(self, subject: Subject, genome: Genome) -> None:
+        self._task, self._genome = cast(HasAnchors, subject.task()), genome
+
+    def __call__(self, job: Job) -> list[Result]:
+        [anchors] = self._genome.decode(job.chromosomes).values()
+        return [Result(1 - c, 0, {"coverage": c}) for c in map(self._task.coverage, anchors)]
+
+
+class WholeFitness:
+    def __init__(self, subject: Subject, genome: Genome, course: Course) -> None:
+        self._subject, self._genome, self._course = subject, genome, course
+        self._task = subject.task()
+        self._model = initial_model(self._task, subject.recipe.seed)
+        self._validation = [self._task.batch("val", part, None) for part in course.validation]
+        self._minibatch = lru_cache(_KEPT)(self._load)
+
+    def __call__(self, job: Job) -> list[Result]:
+        return [self._examine(chromosome, job) for chromosome in job.chromosomes]
+
+    def _examine(self, chromosome: bytes, job: Job) -> Result:
+        genes, metrics = self._genome.genes(chromosome), {}
+        for name in self._genome.names("anchors"):
+            metrics["coverage"] = cast(HasAnchors, self._task).coverage(genes.state[name])
+            if metrics["coverage"] < job.least_coverage:
+                return Result(None, 0, metrics)
+
+        recipe, model = self._subject.recipe.varied(genes.settings), deepcopy(self._model)
+        model.load_state_dict(genes.state, strict=False)
+        same = recipe.model == self._subject.recipe.model
+        task = self._task if same else self._subject.make(recipe.model)
+        trainer = Trainer(task, model, recipe.train, recipe.seed)
+        torch.manual_seed(recipe.seed)
+        for step in range(job.steps):
+            if step and step == job.steps // 3:
+                metrics["early"] = self._loss(trainer, self._validation[:1])
+                if metrics["early"] > job.worst_early:
+                    return Result(None, step, metrics)
+            set_rate(trainer.optimiser, recipe.train, step, job.steps)
+            model.train()
+            trainer.step(_on(trainer, self._minibatch(step)))
+
+        trained, state = None, model.state_dict()
+        if job.write_back:
+            weights = {name: state[name] for name in self._genome.names("weights")}
+            trained = self._genome.encode(weights, chromosome)
+        return Result(self._loss(trainer, self._validation), job.steps, metrics, trained)
+
+    def _loss(self, trainer: Trainer, batches: list[Batch]) -> float:
+        """By the study's own task, so that smaller loss weights in the genes gain nothing."""
+        task, model = self._task, trainer.model.eval()
+
+        def loss(batch: Batch) -> Tensor:
+            if isinstance(task, HasFitness):
+                return task.fitness(model, batch)
+            return task.loss(model, batch, task.phases[-1])
+
+        sizes = [len(part) for part in self._course.validation[: len(batches)]]
+        with torch.no_grad(), trainer.hardware.autocast():
+            losses = [float(loss(_on(trainer, batch))) for batch in batches]
+        return sum(size * own for size, own in zip(sizes, losses, strict=True)) / sum(sizes)
+
+    def _load(self, step: int) -> Batch:
+        seed = (self._subject.recipe.seed, step)
+        return self._task.batch("train", self._course.minibatches[step], seed)
+
+
+def _on(trainer: Trainer, batch: Batch) -> Batch:
+    return tuple(tensor.to(trainer.hardware.device) for tensor in batch)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from insulab.datasets.classes import labels_of
 from insulab.datasets.groups import by_group, leaks
 from insulab.datasets.problems import some_of
-from insulab.datasets.sample import SPLITS, Classes, Photo, Split
+from insulab.datasets.sample import SPLITS, Classes, Dataset, Photo, Split
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.strings import cut_strings
 from insulab.errors import InputError
@@ -88,16 +88,31 @@ def cross_validation(
     photos: Sequence[Photo], classes: Classes, folds: int, seed: int
 ) -> list[tuple[Photo, ...]]:
     """The photos split once for each fold, so that each group validates exactly once."""
-    strata = {name: _strata(members, classes) for name, members in by_group(photos).items()}
-    if len(strata) < folds:
-        raise InputError(f"{folds} folds need as many groups of photos; there are {len(strata)}.")
-    dealt = _deal(strata, dict.fromkeys(range(folds), 1.0), {}, np.random.default_rng(seed))
+    dealt = deal_groups(photos, classes, [1] * folds, seed)
+    if len(dealt) < folds:
+        raise InputError(f"{folds} folds need as many groups of photos; there are {len(dealt)}.")
     return [
         tuple(
             replace(p, split="val" if dealt[p.group or p.name] == fold else "train") for p in photos
         )
         for fold in range(folds)
     ]
+
+
+def in_folds(dataset: Dataset, folds: int, seed: int) -> list[Dataset]:
+    """A data set for each fold. A single fold is the data set as it is."""
+    if folds == 1:
+        return [dataset]
+    parts = cross_validation(dataset.photos, dataset.classes, folds, seed)
+    return [replace(dataset, photos=photos) for photos in parts]
+
+
+def deal_groups(
+    photos: Sequence[Photo], classes: Classes, shares: Sequence[float], seed: int
+) -> dict[str, int]:
+    """Each group's part, where the parts have these shares of every class."""
+    strata = {name: _strata(members, classes) for name, members in by_group(photos).items()}
+    return _deal(strata, dict(enumerate(shares)), {}, np.random.default_rng(seed))
 
 
 def _strata(photos: Sequence[Photo], classes: Classes) -> Counter[str]:

@@ -15,7 +15,7 @@ from insulab.models.classifier import variants as classifier_variants
 from insulab.models.detector import variants as detector_variants
 from insulab.models.settings import FAMILIES, Recipe, family_of
 from insulab.search.ga.settings import EvolveSettings
-from insulab.search.settings import DEFAULT_SPACES, CompareSettings, SweepSettings
+from insulab.search.settings import DEFAULT_SPACES, CompareSettings, SweepSettings, VerdictSettings
 from insulab.settings import Settings
 from insulab.store.files import Folder, open_folder
 
@@ -29,6 +29,7 @@ class Study(Recipe):
     """Where runs are kept: a folder, or s3://bucket/prefix."""
     data: DataSettings = DataSettings()
     sweep: SweepSettings = SweepSettings()
+    verdict: VerdictSettings = VerdictSettings()
     evolve: EvolveSettings = EvolveSettings()
     compare: CompareSettings = CompareSettings()
     resources: Resources = Resources()
@@ -80,7 +81,8 @@ class Study(Recipe):
     @classmethod
     def _has_a_space_for_its_model(cls, values: Any) -> Any:
         family, sweep = family_of(values.get("model", {})), values.get("sweep", {})
-        if family in DEFAULT_SPACES and isinstance(sweep, dict) and "space" not in sweep:
+        # A classifier's is the field's default, and so does not count as stated.
+        if family in ("detector", "own") and isinstance(sweep, dict) and "space" not in sweep:
             return {**values, "sweep": {**sweep, "space": DEFAULT_SPACES[family]}}
         return values
 
@@ -104,8 +106,8 @@ class Study(Recipe):
         for key, dimension in self.sweep.space.items():
             if key == "train.epochs":
                 raise ValueError("sweep.space cannot vary train.epochs: a trial has sweep.epochs")
-            for value in dimension.choices or (dimension.low, dimension.high):
-                self._try("sweep.space", key, value)
+            for value in self.sweep.space[dimension.one_minus or key].extremes:
+                self._try("sweep.space", key, 1 - value if dimension.one_minus else value)
         for key, span in self.evolve.settings.items():
             if self.sweep.trials and key in self.sweep.space:
                 raise ValueError(f"{key} is in sweep.space and evolve.settings. Keep one")

@@ -14,12 +14,13 @@ from insulab.errors import InputError
 from insulab.models.classifier.settings import NAMED_WEIGHTS
 from insulab.models.settings import family_of
 from insulab.schema import KEYS, READY, SECTIONS, Study, keys_of, suggest
+from insulab.search.settings import DEFAULT_SPACES, SPACES
 from insulab.store.files import open_folder, read_file
 
 Overrides = Sequence[str] | Mapping[str, Any]
 
 MAX_BYTES = 100_000
-_PATHS = ("storage", "data.path", "model.weights", "evolve.start_from")
+_PATHS = ("storage", "data.path", "model.weights", "sweep.start_from", "evolve.start_from")
 _PRESETS = files("insulab") / "presets"
 
 
@@ -133,11 +134,21 @@ def _apply(override: str, values: dict[str, Any]) -> None:
     value = text if is_text else _yaml(text.encode(), override)
     for table in (k for k in KEYS if get_origin(KEYS[k].annotation) is dict):
         if key.startswith(f"{table}."):  # one entry, as in sweep.space.model.k={low: 1, high: 3}
-            entries = values.get(table, KEYS[table].get_default(call_default_factory=True))
-            if not isinstance(entries, dict):
-                entries = READY.get(str(entries), {})
-            key, value = table, {**entries, key.removeprefix(f"{table}."): value}
+            key, value = table, {**_table(table, values), key.removeprefix(f"{table}."): value}
     values |= _flattened({key: value}, override)
+
+
+def _table(key: str, values: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A table's entries so far: its own, those of the ready one that it names, or its default."""
+    default = KEYS[key].get_default(call_default_factory=True)
+    if key == "sweep.space":
+        default = DEFAULT_SPACES.get(str(family_of({"kind": values.get("model.kind", "mgfnet")})))
+    if isinstance(entries := values.get(key, default), dict):
+        return entries
+    ready: Mapping[str, Any] = SPACES if key == "sweep.space" else READY
+    if key in values and isinstance(entries, str) and entries not in ready:
+        raise InputError(f"{key} is {entries}, but the ready ones are {', '.join(ready)}.")
+    return dict(ready.get(str(entries), {}))
 
 
 def _resolved(values: dict[str, Any], file: str | None) -> dict[str, Any]:

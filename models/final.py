@@ -11,7 +11,7 @@ from torch import Tensor
 from insulab.datasets.sample import Dataset
 from insulab.models.catalog import make_task
 from insulab.models.hardware import true_float32
-from insulab.models.loop import Epoch, Trainer, best_epoch, initial_model
+from insulab.models.loop import Epoch, Trainer, best_epoch, copied, initial_model
 from insulab.models.settings import Recipe
 from insulab.models.task import Conclusion
 
@@ -35,15 +35,20 @@ class Trained:
 
 
 def train_and_test(
-    recipe: Recipe, dataset: Dataset, start: Mapping[str, Tensor], checkpoint: bytes | None
+    recipe: Recipe,
+    dataset: Dataset,
+    start: Mapping[str, Tensor],
+    checkpoint: bytes | None,
+    mps: bool = False,
 ) -> Iterator[Checkpoint | Trained]:
     """Every worker of a team must run this to its end; the first one yields."""
     task = make_task(recipe.model, dataset)
-    trainer = Trainer(task, initial_model(task, recipe.seed, start), recipe.train, recipe.seed)
+    model = initial_model(task, recipe.seed, start)
+    trainer = Trainer(task, model, recipe.train, recipe.seed, mps)
     best = _restore(trainer, checkpoint) if checkpoint else {}
     while not trainer.finished:
         if trainer.run_epoch() is best_epoch(trainer.history):
-            best = _copied(trainer.model.state_dict())
+            best = trainer.weights()
         if trainer.team.rank == 0:
             yield Checkpoint(list(trainer.history), _snapshot(trainer, best))
 
@@ -59,11 +64,11 @@ def _snapshot(trainer: Trainer, best: Tensors) -> bytes:
     history = json.dumps([asdict(epoch) for epoch in trainer.history]).encode()
     sections = {
         "history": {"json": torch.frombuffer(bytearray(history), dtype=torch.uint8)},
-        "model": _copied(trainer.model.state_dict()),
+        "model": trainer.weights(),
         "best": best,
     }
     for index, state in trainer.optimiser.state_dict()["state"].items():
-        sections[str(index)] = _copied(state)
+        sections[str(index)] = copied(state)
     return save(
         {f"{s}/{name}": t for s, tensors in sections.items() for name, t in tensors.items()}
     )
@@ -82,8 +87,3 @@ def _restore(trainer: Trainer, checkpoint: bytes) -> Tensors:
     state = {int(index): tensors for index, tensors in sections.items()}
     trainer.optimiser.load_state_dict({**trainer.optimiser.state_dict(), "state": state})
     return best
-
-
-def _copied(tensors: Mapping[str, Tensor]) -> Tensors:
-    contiguous = torch.contiguous_format
-    return {name: t.to("cpu", copy=True, memory_format=contiguous) for name, t in tensors.items()}

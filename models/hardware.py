@@ -16,12 +16,17 @@ class Hardware:
     dtype: torch.dtype = torch.float32
 
     @classmethod
-    def detect(cls, precision: Precision = "auto") -> Self:
-        """A GPU if this process sees one. Workers hide the GPUs that they were not given."""
+    def detect(cls, precision: Precision = "auto", mps: bool = False) -> Self:
+        """A GPU if this process sees one. Workers hide the GPUs that they were not given.
+
+        Apple's is taken only if `mps` allows it: it has neither float64 nor DDP.
+        """
         if torch.cuda.is_available():
             device = torch.device("cuda", torch.cuda.current_device())
             native = torch.cuda.is_bf16_supported(including_emulation=False)
             fastest = torch.bfloat16 if native else torch.float16
+        elif mps and torch.backends.mps.is_available():
+            device, fastest = torch.device("mps"), torch.float32
         else:
             device = torch.device("cpu")
             fastest = torch.bfloat16 if _cpu_has_bfloat16() else torch.float32

@@ -60,6 +60,8 @@ class TrainSettings(Settings):
     """Workers of the final training. By default one for each GPU, or one with all the cores."""
     batch_size: int = Field(16, ge=1)
     """Examples in one update, over all workers together."""
+    accumulate: int = Field(1, ge=1)
+    """Passes in which a worker goes through its share of a batch. More need less memory."""
     optimizer: Literal["adamw", "sgd"] = "adamw"
     """The optimiser."""
     lr: float = Field(3e-3, gt=0)

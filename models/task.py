@@ -119,3 +119,27 @@ class HasFitness(Protocol):
 
     def fitness(self, model: nn.Module, batch: Batch) -> Tensor:
         """A validation loss that cannot be gamed so."""
+
+
+@runtime_checkable
+class HasEssence(Protocol):
+    """A task that knows when other settings come to the same thing. A sweep trains those once."""
+
+    def essence(self) -> object:
+        """A JSON value. Tasks that agree in it train and validate exactly alike."""
+
+
+@runtime_checkable
+class HasGroups(Protocol):
+    """A task whose items are not simply its photos. The verdict's interval needs their groups."""
+
+    def groups(self, split: Split) -> Sequence[str]:
+        """For each item that `predict` gives, in its order, the group of the item's photo."""
+
+
+@runtime_checkable
+class RunsOnMps(Protocol):
+    """A task that may be put on Apple's GPU, which lacks float64 and some operators."""
+
+    @property
+    def runs_on_mps(self) -> bool: ...

@@ -1,5 +1,6 @@
 """The processes that train one model together: one alone, or torch.distributed's default group."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
@@ -22,6 +23,10 @@ class Team:
             nn.SyncBatchNorm.convert_sync_batchnorm(model)
         # A phase may leave whole layers out.
         return DistributedDataParallel(model, find_unused_parameters=True)
+
+    def apart(self, wrapped: nn.Module) -> AbstractContextManager[object]:
+        """In this block gradients add up on each worker, and the next pass averages them."""
+        return wrapped.no_sync() if isinstance(wrapped, DistributedDataParallel) else nullcontext()
 
     def align(self, model: nn.Module) -> None:
         """Give everyone the first worker's batch statistics, so that all score the same model."""

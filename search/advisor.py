@@ -5,113 +5,128 @@ there, so nothing is unpickled to resume, and a finished sweep can be extended.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import (
-    BaseDistribution,
-    CategoricalDistribution,
-    FloatDistribution,
-    IntDistribution,
-)
+from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
 from insulab.models.settings import Recipe
-from insulab.search.settings import Dimension, SweepSettings
+from insulab.search.settings import SweepSettings
+from insulab.search.space import Parameters, Space
 from insulab.search.stage import Row
+from insulab.search.standings import speed_of
 from insulab.store.keys import key_of
 
 _STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
-_RANDOM_TRIALS = 5  # before TPE has enough to go on
-_DRAWS = 200  # without anything new, a space of choices counts as used up
+_RANDOM_TRIALS = 5  # before a model of the scores has enough to go on
+_DRAWS = 200  # without anything new, a space counts as used up
 
 
 @dataclass(frozen=True)
 class Candidate:
     number: int
-    parameters: dict[str, Any]
+    parameters: Parameters
 
 
 class Advisor:
-    def __init__(self, settings: SweepSettings, recipe: Recipe) -> None:
+    def __init__(
+        self,
+        settings: SweepSettings,
+        recipe: Recipe,
+        essence: Callable[[Parameters], str] = key_of,
+        hints: Sequence[Parameters] = (),
+    ) -> None:
+        """Parameters with one `essence` are suggested once. `hints` follow the first trial."""
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         self._settings, self._seed = settings, recipe.seed
-        self._defaults = {key: recipe.get(key) for key in settings.space}
-        self._space = {
-            key: _distribution(key, dimension, recipe) for key, dimension in settings.space.items()
-        }
-        pruner = optuna.pruners.SuccessiveHalvingPruner(settings.grace_epochs, reduction_factor=2)
-        self._study = optuna.create_study(direction="maximize", pruner=pruner)
+        self._essence, self._hints = essence, hints
+        self._space = Space(settings, recipe)
+        self._grid = self._space.grid()
+        self._study = optuna.create_study(
+            directions=["maximize"] * (2 if settings.speed_weight else 1),
+            pruner=optuna.pruners.SuccessiveHalvingPruner(
+                settings.grace_epochs, reduction_factor=2
+            ),
+        )
         self._trials: dict[int, optuna.Trial] = {}
-        self._seen = {key_of(self._defaults)}
+        self._drawn: set[str] = set()  # since an essence may be slow to work out
+        self._essences: set[str] = set()
+        self._claim(self._space.defaults)
 
     def recall(self, evaluation: Row, epochs: Iterable[Row]) -> None:
         """Learn of a trial from an earlier sitting."""
-        candidate = Candidate(evaluation["number"], json.loads(evaluation["parameters"]))
-        self._open(candidate)
+        number = self.reopen(evaluation).number
         for epoch in epochs:
-            self.should_stop(candidate.number, epoch["epoch"], epoch["value"])
-        self.tell(candidate.number, evaluation["status"], evaluation["value"])
+            self.should_stop(number, epoch["epoch"], epoch["value"])
+        self.tell(evaluation)
+
+    def reopen(self, evaluation: Row) -> Candidate:
+        """A recorded trial, as if it had just been suggested."""
+        return self._open(Candidate(evaluation["number"], json.loads(evaluation["parameters"])))
 
     def ask(self, number: int) -> Candidate | None:
-        """Trial 0 is the study's own values. None when every choice has been tried."""
+        """Trial 0 is the study's own values. None when there is nothing new to try."""
         if number == 0:
-            return self._open(Candidate(0, self._defaults))
-        for draw in range(_DRAWS):
+            return self._open(Candidate(0, self._space.defaults))
+        for draw, (sampler, fixed) in enumerate(self._draws(number)):
             # One sampler with one seed would repeat its first draws after each resume.
             seed = int(np.random.SeedSequence([self._seed, number, draw]).generate_state(1)[0])
-            self._study.sampler = (
-                optuna.samplers.RandomSampler(seed)
-                if draw
-                else optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
-            )
-            trial = self._study.ask(self._space)
-            if key_of(trial.params) not in self._seen:
-                self._seen.add(key_of(trial.params))
+            self._study.sampler = _sampler(sampler, seed)
+            self._study.enqueue_trial(fixed)
+            trial = self._study.ask(self._space.distributions)
+            if self._claim(parameters := self._space.completed(trial.params)):
                 self._trials[number] = trial
-                return Candidate(number, trial.params)
+                return Candidate(number, parameters)
             self._study.tell(trial, state=TrialState.FAIL)
         return None
 
     def should_stop(self, number: int, epoch: int, value: float) -> bool:
         """ASHA's decision. The first trial always runs in full: it is what the rest must beat."""
-        if self._settings.pruning == "none" or epoch >= self._settings.epochs:
+        if not self._settings.prunes or epoch >= self._settings.epochs:
             return False
         self._trials[number].report(value, epoch)
         return self._trials[number].should_prune() and number != 0
 
-    def tell(self, number: int, status: str, value: float | None) -> None:
-        trial = self._trials.pop(number)
-        self._study.tell(trial, value if status == "complete" else None, _STATES[status])
+    def tell(self, evaluation: Row) -> None:
+        values = None
+        if evaluation["status"] == "complete":
+            speeds = [speed_of(evaluation)] if self._settings.speed_weight else []
+            values = [evaluation["value"], *speeds]
+        trial = self._trials.pop(evaluation["number"])
+        self._study.tell(trial, values, _STATES[evaluation["status"]])
+
+    def _draws(self, number: int) -> Iterator[tuple[str, Parameters]]:
+        """Each a sampler, and the values that it is not free to choose."""
+        for hint in self._hints[number - 1 : number]:
+            yield "random", self._space.inside(hint)
+        if self._settings.sampler == "grid":
+            yield from (("random", point) for point in self._grid)
+        else:
+            yield self._settings.sampler, {}
+            yield from [("random", {})] * _DRAWS
+
+    def _claim(self, parameters: Parameters) -> bool:
+        """Note them as tried, and say whether they were new."""
+        before = len(self._essences)
+        if (key := key_of(parameters)) not in self._drawn:
+            self._drawn.add(key)
+            self._essences.add(self._essence(parameters))
+        return len(self._essences) > before
 
     def _open(self, candidate: Candidate) -> Candidate:
         # The study's own values may lie outside the space; the sampler then learns nothing there.
-        inside = {
-            key: value
-            for key, value in candidate.parameters.items()
-            if _holds(self._space[key], value)
-        }
+        inside = self._space.inside(candidate.parameters)
         self._study.enqueue_trial(inside)
-        self._trials[candidate.number] = self._study.ask({key: self._space[key] for key in inside})
-        self._seen.add(key_of(candidate.parameters))
+        distributions = {key: self._space.distributions[key] for key in inside}
+        self._trials[candidate.number] = self._study.ask(distributions)
+        self._claim(candidate.parameters)
         return candidate
 
 
-def _distribution(key: str, dimension: Dimension, recipe: Recipe) -> BaseDistribution:
-    if dimension.low is None or dimension.high is None:
-        # As the setting itself reads them, so that 2, 2.0 and "2e0" are one choice.
-        choices = (recipe.varied({key: choice}).get(key) for choice in dimension.choices or ())
-        return CategoricalDistribution(list(dict.fromkeys(choices)))
-    if isinstance(recipe.get(key), int):
-        return IntDistribution(int(dimension.low), int(dimension.high), dimension.log)
-    return FloatDistribution(dimension.low, dimension.high, dimension.log)
-
-
-def _holds(distribution: BaseDistribution, value: Any) -> bool:
-    if isinstance(distribution, CategoricalDistribution):
-        return value in distribution.choices
-    assert isinstance(distribution, IntDistribution | FloatDistribution)
-    return value is not None and distribution.low <= value <= distribution.high
+def _sampler(name: str, seed: int) -> BaseSampler:
+    if name == "random":
+        return RandomSampler(seed)
+    return (GPSampler if name == "gp" else TPESampler)(n_startup_trials=_RANDOM_TRIALS, seed=seed)

@@ -1,6 +1,5 @@
 """What every stage is given, and what it hands on."""
 
-import json
 import traceback
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -31,29 +30,22 @@ class Stage:
 
     def evaluations(self) -> list[Row]:
         """What this stage has recorded so far, in earlier sittings too."""
-        return self.record.rows(EVALUATIONS, stage_key=self.key)
+        return latest(self.record.rows(EVALUATIONS, stage_key=self.key))
 
     def add(self, table: Table, rows: Iterable[Mapping[str, Any]]) -> None:
         ours = {"stage": self.name, "stage_key": self.key}
         columns = {name: value for name, value in ours.items() if name in table.schema.names}
         self.record.add(table, ({**columns, **row} for row in rows))
 
-    def outcome(self) -> Row:
-        """The best complete evaluation, and the defaults' value. A tie goes to the earlier one."""
-        rows = [row for row in self.evaluations() if row["role"] != "random"]
-        complete = [row for row in rows if row["status"] == "complete"]
-        if not complete:
-            raise InsulabError(
-                f"Nothing in the {self.name} stage succeeded: {rows[0]['error']}\n"
-                "What is recorded is not tried again: raise the budget, or use another name."
-            )
-        sign = -1 if complete[0]["goal"] == "max" else 1
-        best = min(complete, key=lambda row: (sign * row["value"], row["number"]))
-        winner = {name: best[name] for name in ("key", "metric", "goal", "value")}
-        return {
-            "winner": {**winner, "parameters": json.loads(best["parameters"] or "{}")},
-            "default_value": next((r["value"] for r in complete if r["role"] == "default"), None),
-        }
+
+def latest(rows: Iterable[Row]) -> list[Row]:
+    """Each evaluation's last attempt."""
+    return list({row["key"]: row for row in rows}.values())
+
+
+def deserves_another_try(row: Row) -> bool:
+    """Only divergence is surely the settings' fault. The rest may have been the machine's."""
+    return bool(row["status"] == "failed" and not row["error"].startswith(Diverged.__name__))
 
 
 def failure_of(error: Exception) -> str:

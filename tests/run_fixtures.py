@@ -22,9 +22,12 @@ from insulab.study import load_study
 TINY = {
     "model": {"backbone": "test_resnet", "weights": "random", "size": 48},
     "sweep": {"trials": 3, "epochs": 2},
+    "verdict": {"seeds": 0, "finalists": 1, "epochs": 1},  # only the watched run gives it seeds
     "evolve": {"population": 6, "generations": 2, "steps": 3},
     "train": {"epochs": 2, "batch_size": 32, "lr": 0.003},
 }
+
+JUDGED = "verdict.seeds=2"
 
 # Runs in every Python process of a watched run. It notes and refuses all but loopback traffic.
 GUARD = """
@@ -150,7 +153,7 @@ def watched_run(tiny_study, tmp_path_factory):
     watched = Watched(folder / "runs" / "tiny", folder / "home", folder / "refused")
     variables = {"PYTHONPATH": "guard", "HOME": "home", "REFUSED_TRAFFIC": "refused"}
     variables = {name: str(folder / place) for name, place in variables.items()}
-    arguments = ["resources.workers=2", "train.workers=2", "--json"]
+    arguments = [JUDGED, "resources.workers=2", "train.workers=2", "--json"]
     run = Command(folder, "run", tiny_study, *arguments, **variables)
     try:
         run.until(lambda: watched.look(run.process) or run.process.poll() is not None)

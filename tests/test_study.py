@@ -11,8 +11,8 @@ def load(tmp_path, text, *overrides):
     return load_study(tmp_path / "mine.yaml", overrides)
 
 
-@pytest.mark.parametrize("name", presets())
-def test_presets_load_and_start_from_the_papers_values(name):
+@pytest.mark.parametrize("name", ["demo", "mgfnet-laptop", "mgfnet-paper"])
+def test_mgfnets_presets_load_and_start_from_the_papers_values(name):
     study = load_study(name, ["data.path=photos"])
     assert (study.name, study.model.k, study.model.alpha, study.model.beta) == (name, 1.3, 0.8, 0.2)
 

@@ -8,7 +8,7 @@ import typer
 import insulab
 from insulab.commands.common import JsonOption, OverridesArgument, StudyArgument, show
 
-COMMANDS = ("run", "sweep", "evolve", "train", "compare")
+COMMANDS = ("run", "sweep", "verdict", "evolve", "train", "compare")
 
 Address = Annotated[
     str | None,
@@ -37,9 +37,10 @@ def _command(summary: str, *stages: str) -> Callable[..., None]:
 
 
 run = _command(
-    "Sweep, evolve, train and report. Run it again to resume.", "sweep", "evolve", "train"
+    "Sweep, judge, evolve, train and report. Run it again to resume.", "sweep", "evolve", "train"
 )
 sweep = _command("Search the settings with Ray Tune and Optuna.", "sweep")
+verdict = _command("Judge the sweep's finalists against the defaults, on fresh seeds.", "verdict")
 evolve = _command("Evolve the initial weights with GA-GD, on the sweep's winner.", "evolve")
 train = _command("Train from the winners so far with Ray Train, and score the test split.", "train")
 compare = _command("Train named variants with several seeds, and give one table.", "compare")

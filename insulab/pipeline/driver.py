@@ -8,7 +8,7 @@ from insulab.datasets.sample import Dataset
 from insulab.errors import InputError, InsulabError
 from insulab.pipeline import stopping
 from insulab.pipeline.identity import as_begun, settle
-from insulab.pipeline.ledger import STAGES, Ledger
+from insulab.pipeline.ledger import Ledger
 from insulab.pipeline.logs import open_log
 from insulab.pipeline.prepare import prepare
 from insulab.progress import copied_to, log, say
@@ -17,12 +17,15 @@ from insulab.store.files import Folder
 from insulab.store.guarded import GuardedFolder
 from insulab.store.lease import Lease
 from insulab.store.record import Record
+from insulab.store.tables import STAGES
 
 
 def drive(study: Study, stages: Sequence[str] = STAGES, address: str | None = None) -> Run:
     """Do what is left of these stages, and write the report."""
     if unknown := set(stages) - {*STAGES, "compare"}:
         raise InputError(f"There is no stage {unknown.pop()}. Use {', '.join(STAGES)} or compare.")
+    if {"evolve", "train"} & set(stages):  # they must not start from a winner that is unchecked
+        stages = ["verdict", *stages]
     study = as_begun(study, stages)
     with stopping.interruptible():
         dataset, description = prepare(study, comparing="compare" in stages)

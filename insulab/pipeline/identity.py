@@ -12,15 +12,17 @@ from insulab.datasets import manifest
 from insulab.datasets.sample import Dataset
 from insulab.errors import InputError
 from insulab.models.classifier.settings import NAMED_WEIGHTS
-from insulab.pipeline.ledger import STAGES
 from insulab.schema import Study
 from insulab.store.files import read_file
 from insulab.store.keys import key_of
-from insulab.store.tables import FORMAT_VERSION
+from insulab.store.tables import FORMAT_VERSION, STAGES
 from insulab.study import parse, validate
 
 _STUDY, _MANIFEST = "study.yaml", "manifest.parquet"
-_BUDGETS = ("sweep.trials", "evolve.generations", "evolve.population", "train.epochs")
+_BUDGETS = (
+    *("sweep.trials", "sweep.minutes", "sweep.gpu_hours", "verdict.seeds"),
+    *("evolve.generations", "evolve.population", "evolve.minutes", "evolve.stall", "train.epochs"),
+)
 # Where the work is done changes no result, and a comparison's keys tell its variants apart.
 _FREE = ("name", "storage", "data.path", "train.workers", "resources.", "compare.")
 _LIBRARIES = ("insulab", "torch", "timm", "ray", "optuna", "deap", "numpy", "pyarrow")
@@ -44,7 +46,7 @@ def as_begun(study: Study, stages: Sequence[str] = STAGES) -> Study:
             continue
         if key == "model.weights" and not {value, before[key]} & set(NAMED_WEIGHTS):
             continue  # a file may move; `settle` compares what is in it
-        if key in _BUDGETS and key in stated and value > before[key]:
+        if key in _BUDGETS and key in stated and _raises(key, before[key], value):
             continue
         # The run keeps its own defaults under a newer insulab, and the larger budget that an
         # override gave to a stage which is not being run now.
@@ -55,6 +57,12 @@ def as_begun(study: Study, stages: Sequence[str] = STAGES) -> Study:
     if changes:
         raise _refusal(study, "settings", changes, f"run {source} to go on with it as it was")
     return study if after == study.flat() else validate(after, source)
+
+
+def _raises(key: str, before: float | None, after: float | None) -> bool:
+    if key == "verdict.seeds" and not before:
+        return False  # the sweep has seen the photos that a verdict would be given
+    return before is not None and (after is None or after > before)  # None is no limit
 
 
 def settle(study: Study, dataset: Dataset) -> dict[str, Any]:
@@ -77,7 +85,7 @@ def settle(study: Study, dataset: Dataset) -> dict[str, Any]:
         folder.write(_MANIFEST, manifest.to_parquet(dataset))
         fixed = {k: v for k, v in study.flat().items() if not k.startswith(_FREE + _BUDGETS)}
         first = {
-            "settings": key_of(fixed | {"model.weights": weights}, data),
+            "settings": key_of(fixed | {"model.weights": weights}, study.verdict.seeds > 0, data),
             "weights": weights,
             "stated": study.stated(),
         }

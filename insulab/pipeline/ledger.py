@@ -10,8 +10,7 @@ from insulab.models.settings import Recipe
 from insulab.schema import Study
 from insulab.store.files import Folder
 from insulab.store.keys import key_of
-
-STAGES = ("sweep", "evolve", "train")
+from insulab.store.tables import STAGES
 
 Entry = dict[str, Any]
 
@@ -29,14 +28,26 @@ class Ledger:
 
     def budget(self, stage: str) -> int:
         study = self._study
-        budgets = (study.sweep.trials, study.evolve.generations, study.train.epochs)
+        seeds = study.verdict.seeds if self.entry("sweep").get("winner") else 0
+        budgets = (study.sweep.trials, seeds, study.evolve.generations, study.train.epochs)
         return budgets[STAGES.index(stage)]
+
+    def limits(self, stage: str) -> list[float | None]:
+        """What else may end the stage. When one changes, there may be more to do."""
+        sweep, evolve = self._study.sweep, self._study.evolve
+        swept = self.entry("sweep")  # a longer sweep may have other finalists
+        limits: dict[str, list[float | None]] = {
+            "sweep": [sweep.minutes, sweep.gpu_hours],
+            "verdict": [swept.get("budget"), *swept.get("limits", ())],
+            "evolve": [evolve.minutes, evolve.stall],
+        }
+        return limits.get(stage, [])
 
     def key(self, stage: str) -> str:
         """It changes with any winner before the stage, whose work must then be done again."""
-        earlier = [self.winner(name) for name in STAGES[: STAGES.index(stage)]]
+        earlier = [winner and winner["key"] for winner in self._winners_before(stage)]
         population = self._study.evolve.population if stage == "evolve" else None
-        return key_of(self._settings_key, stage, population, [w and w["key"] for w in earlier])
+        return key_of(self._settings_key, stage, population, earlier)
 
     def entry(self, stage: str) -> Entry:
         """Empty unless the stage has run after the present winners."""
@@ -49,12 +60,14 @@ class Ledger:
         return entry.get("winner") or entry.get("earlier_winner")
 
     def is_done(self, stage: str) -> bool:
-        done = self.entry(stage)["budget"] if self.entry(stage).get("winner") else 0
-        return bool(done >= self.budget(stage))
+        entry, budget = self.entry(stage), self.budget(stage)
+        if not budget or not entry.get("winner"):
+            return not budget
+        return bool(entry["budget"] >= budget and entry["limits"] == self.limits(stage))
 
     def recipe(self, stage: str) -> Recipe:
         recipe = self._study.recipe
-        for winner in filter(None, map(self.winner, STAGES[: STAGES.index(stage)])):
+        for winner in filter(None, self._winners_before(stage)):
             recipe = recipe.varied(winner["parameters"])
         return recipe
 
@@ -65,6 +78,7 @@ class Ledger:
             "stage": stage,
             "stage_key": self.key(stage),
             "budget": self.budget(stage),
+            "limits": self.limits(stage),
             "seconds": self.entry(stage).get("seconds", 0.0),
             "workers": workers,
             "winner": None,
@@ -83,6 +97,12 @@ class Ledger:
         for name in [name for name in self._entries if not self.entry(name)]:
             self._folder.delete(f"{name}.json")
             del self._entries[name]
+
+    def _winners_before(self, stage: str) -> list[Entry | None]:
+        winners = {name: self.winner(name) for name in STAGES[: STAGES.index(stage)]}
+        if judged := winners.pop("verdict", None):  # it names a trial, to take the winner's place
+            winners["sweep"] = judged
+        return list(winners.values())
 
     def _write(self, entry: Entry, seconds: float = 0.0) -> None:
         entry["seconds"] = round(entry["seconds"] + seconds, 2)

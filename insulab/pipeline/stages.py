@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from torch import Tensor
@@ -10,18 +11,20 @@ from torch import Tensor
 from insulab.cluster.capacity import Crew, await_room, search_crew, training_crew
 from insulab.datasets.sample import Dataset
 from insulab.models.settings import Recipe
-from insulab.pipeline.ledger import STAGES, Ledger
+from insulab.pipeline.ledger import Ledger
 from insulab.pipeline.train import publish, train
 from insulab.progress import say
 from insulab.schema import Study
 from insulab.search.compare import compare, entrants
 from insulab.search.ga.evolve import evolve, stored_start
-from insulab.search.stage import Row, Stage
+from insulab.search.jury import Jury, set_aside
+from insulab.search.stage import Row, Stage, latest
 from insulab.search.sweep import sweep
+from insulab.search.verdict import verdict
 from insulab.store.files import Folder
 from insulab.store.keys import key_of
 from insulab.store.record import Record
-from insulab.store.tables import EVALUATIONS
+from insulab.store.tables import EVALUATIONS, STAGES
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class Stages:
         settings, recipe = self.study.compare, self.study.recipe
         key = key_of(self.fingerprints["settings"], "compare")
         field = entrants(key, recipe, settings)
-        variants = {name: [e.key for e in field if e.variant == name] for name in settings.variants}
+        variants = {name: [e.key for e in field if e.name == name] for name in settings.variants}
         folder, name = self.folder, "comparison.json"
         spent = folder.read_json(name)["seconds"] if folder.exists(name) else 0
         plan = {"stage_key": key, "folds": settings.folds, "variants": variants, "seconds": spent}
@@ -71,16 +74,26 @@ class Stages:
 
     def _stage(self, name: str, key: str, recipe: Recipe, crew: Crew) -> Stage:
         dataset = self.dataset if name == "train" else self.dataset.only(["train", "val"])
+        if name == "sweep":
+            dataset = self._jury.searched
         return Stage(name, key, recipe, dataset, crew, self.folder, self.record)
 
     def _work(self, stage: Stage) -> Row:
         if stage.name == "sweep":
             return sweep(stage, self.study.sweep)
+        if stage.name == "verdict":
+            trials = latest(self.record.rows(EVALUATIONS, stage_key=self.ledger.key("sweep")))
+            return verdict(stage, self.study.verdict, self.study.sweep, trials, self._jury)
         if stage.name == "evolve":
             return evolve(stage, self.study.evolve)
-        trained = train(stage, self._evolved_start(), lambda: self._ready(self._crew("train")))
+        start, mps = self._evolved_start(), self.study.resources.gpus is None
+        trained = train(stage, start, lambda: self._ready(self._crew("train")), mps)
         provenance = {"run": self.study.name, "fingerprints": self.fingerprints}
         return publish(stage, trained, self.study.data, provenance)
+
+    @cached_property
+    def _jury(self) -> Jury:
+        return set_aside(self.dataset, self.study.recipe, self.study.verdict)
 
     def _evolved_start(self) -> dict[str, Tensor]:
         if not (winner := self.ledger.winner("evolve")):
@@ -92,6 +105,9 @@ class Stages:
         """Sized anew each time: nodes come and go."""
         if name == "train":
             return training_crew(self.study.resources, self.study.train.workers)
+        if name == "verdict":
+            jobs = self.study.verdict.seeds * (1 + self.study.verdict.finalists)
+            return search_crew(self.study.resources, jobs=max(1, jobs))
         return search_crew(self.study.resources)
 
     def _ready(self, crew: Crew) -> Crew:

@@ -17,6 +17,7 @@ from insulab.errors import InputError, InsulabError
 from insulab.models.bundle import write_bundle
 from insulab.models.final import Checkpoint, Trained, train_and_test
 from insulab.models.loop import Epoch, best_epoch
+from insulab.pipeline.curves import write_epoch
 from insulab.progress import Bar, bar, say
 from insulab.search.stage import Row, Stage, now
 from insulab.store.keys import key_of
@@ -25,13 +26,15 @@ from insulab.store.tables import EPOCHS, EVALUATIONS, PREDICTIONS
 _LOSSES = 3  # of workers, with no epoch finished in between
 
 
-def train(stage: Stage, start: Mapping[str, Tensor], regroup: Callable[[], Crew]) -> Trained:
+def train(
+    stage: Stage, start: Mapping[str, Tensor], regroup: Callable[[], Crew], mps: bool
+) -> Trained:
     """Train from the last checkpoint, if any. `regroup` gives a new crew after a loss."""
     losses = 0
     with bar("train", stage.recipe.train.epochs) as progress:
         while True:
             checkpoint = _last_checkpoint(stage)
-            work = partial(train_and_test, stage.recipe, stage.dataset, start, checkpoint)
+            work = partial(train_and_test, stage.recipe, stage.dataset, start, checkpoint, mps)
             try:
                 for message in run_together(stage.crew, work):
                     _store(stage, message, progress)
@@ -114,9 +117,10 @@ def _last_checkpoint(stage: Stage) -> bytes | None:
 
 
 def _store(stage: Stage, message: Checkpoint | Trained, progress: Bar) -> None:
-    # The checkpoint goes first, so that no recorded epoch is ever trained again.
+    # The checkpoint goes before the row, so that no recorded epoch is ever trained again.
     if isinstance(message, Checkpoint):
-        stage.folder.write(_checkpoint(stage), message.data)
         last: Epoch = message.history[-1]
+        write_epoch(stage.folder / "tensorboard" / stage.key, last, stage.recipe.train)
+        stage.folder.write(_checkpoint(stage), message.data)
         progress.reach(last.epoch, f"loss {last.loss:.3f}, validation {last.value:.3f}")
     stage.add(EPOCHS, ({"key": stage.key, **vars(epoch)} for epoch in message.history))

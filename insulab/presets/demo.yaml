@@ -1,4 +1,4 @@
-# The whole pipeline in under two minutes on two cores, on synthetic photos.
+# The whole pipeline within three minutes on two cores, on synthetic photos.
 data:
   synthetic: 180
 model:
@@ -7,6 +7,8 @@ model:
 sweep:
   trials: 4
   epochs: 2
+verdict:
+  finalists: 1
 evolve:
   population: 16
   generations: 8

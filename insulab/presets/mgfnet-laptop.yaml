@@ -8,5 +8,7 @@ sweep:
   trials: 8
   epochs: 6
   grace_epochs: 2
+verdict:
+  finalists: 1
 train:
   epochs: 48

@@ -16,6 +16,8 @@ sweep:
   trials: 24
   epochs: 16
   grace_epochs: 4
+verdict:
+  seeds: 5
 train:
   epochs: 50
   batch_size: 8

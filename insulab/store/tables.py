@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 FORMAT_VERSION = 1
+STAGES = ("sweep", "verdict", "evolve", "train")  # in the order in which they run
 
 _NUMBERS = pa.map_(pa.string(), pa.float64())
 _TIME = pa.timestamp("ms", tz="UTC")
@@ -24,10 +25,11 @@ def _table(name: str, identity: tuple[str, ...], **columns: pa.DataType) -> Tabl
 
 EVALUATIONS = _table(
     "evaluations",
-    identity=("stage_key", "key"),
-    stage=pa.string(),  # sweep, evolve, train
+    identity=("stage_key", "key", "attempt"),
+    stage=pa.string(),  # sweep, verdict, evolve, evolve-final, train, compare
     stage_key=pa.string(),  # a hash of the stage's settings, the data and the winner before it
     key=pa.string(),  # a hash of what was evaluated
+    attempt=pa.int64(),  # above 0 when it is tried again, after a failure
     number=pa.int64(),  # the order within the stage, from 0
     role=pa.string(),  # search, or the control that it is: default, random
     status=pa.string(),  # complete, pruned, failed
@@ -41,6 +43,7 @@ EVALUATIONS = _table(
     steps=pa.int64(),
     started=_TIME,
     seconds=pa.float64(),
+    gpus=pa.float64(),  # that its worker held
     worker=pa.string(),
     error=pa.string(),
 )

@@ -17,7 +17,14 @@ from insulab.datasets.strings import String, cut_strings, stray_defects
 from insulab.errors import InputError
 from insulab.models.classifier.build import build_network
 from insulab.models.classifier.evidence import Finding, weigh
-from insulab.models.classifier.examples import Example, collate, examples_of, make_bag, rebalanced
+from insulab.models.classifier.examples import (
+    Example,
+    collate,
+    examples_of,
+    make_bag,
+    rebalanced,
+    spans_of,
+)
 from insulab.models.classifier.judging import Findings
 from insulab.models.classifier.mgfnet import STEPS
 from insulab.models.classifier.network import Network, Output
@@ -28,7 +35,7 @@ from insulab.models.task import Batch, Census, Conclusion
 _GALLERY_SIZE = 12
 
 
-@lru_cache(maxsize=3)  # a warm worker builds a task for every trial, from the same data set
+@lru_cache(maxsize=32)  # a warm worker builds a task for every trial, from the same data set
 def strings_of(dataset: Dataset, split: Split) -> list[String]:
     photos = (photo for photo in dataset.photos if photo.split == split)
     return [string for photo in photos for string in cut_strings(photo, dataset.classes)]
@@ -37,6 +44,7 @@ def strings_of(dataset: Dataset, split: Split) -> list[String]:
 class ClassifierTask:
     metric = "auc"
     head = "heads"
+    runs_on_mps = True
 
     def __init__(self, settings: ClassifierSettings, dataset: Dataset) -> None:
         self.settings, self.dataset = settings, dataset
@@ -131,6 +139,16 @@ class ClassifierTask:
         if stray := sum(stray_defects(p, self.dataset.classes) for p in self.dataset.photos):
             notes.append(f"{stray:,} labelled defects lie on no string, and were not used.")
         return Census(self.classes, items, notes, "string", self.classes[0])
+
+    def groups(self, split: Split) -> list[str]:
+        return [s.photo.group or s.photo.name for s in strings_of(self.dataset, split)]
+
+    def essence(self) -> object:
+        """k acts only through how many patches each string gets."""
+        unused = {"k"} if self.settings.kind == "mgfnet" else {"k", "alpha", "beta", "schedule"}
+        strings = [*strings_of(self.dataset, "train"), *strings_of(self.dataset, "val")]
+        patches = [len(spans_of(string.box, self.settings)) for string in strings]
+        return self.settings.model_dump(mode="json", exclude=unused), patches
 
     def features(self, model: nn.Module, batch: Batch) -> Batch:
         patches, members, targets, known, _ = batch

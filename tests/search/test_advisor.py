@@ -1,8 +1,13 @@
 import json
+from functools import partial
+
+import numpy as np
+import pytest
 
 from insulab.models.settings import Recipe
 from insulab.search.advisor import Advisor
-from insulab.search.settings import SweepSettings
+from insulab.search.settings import SPACES, SweepSettings
+from insulab.search.trial_book import essence
 
 
 def advisor(**settings):
@@ -16,6 +21,7 @@ def row(candidate, value):
         "parameters": parameters,
         "status": "complete",
         "value": value,
+        "metrics": {"per_second": 1 + candidate.number},
     }
 
 
@@ -24,7 +30,7 @@ def test_an_advisor_told_of_the_record_suggests_what_the_first_would_have():
     for number in range(8):
         candidate = first.ask(number)
         value = -abs(candidate.parameters["model.k"] - 2)
-        first.tell(number, "complete", value)
+        first.tell(row(candidate, value))
         second.recall(row(candidate, value), [])
     assert second.ask(8) == first.ask(8) != advisor().ask(8)
 
@@ -51,3 +57,50 @@ def test_the_first_trial_may_lie_outside_the_space_and_integers_stay_whole():
     choosing = advisor(space={"model.size": {"low": 48, "high": 56}})
     assert choosing.ask(0).parameters == {"model.size": Recipe().model.size}
     assert choosing.ask(1).parameters["model.size"] in range(48, 57)
+
+
+def search(advising, trials, score=lambda parameters: 0.0):
+    tried = []
+    while len(tried) < trials and (candidate := advising.ask(len(tried))):
+        advising.tell(row(candidate, score(candidate.parameters)))
+        tried.append(candidate.parameters)
+    return tried
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+def test_a_model_of_the_scores_closes_in_on_the_best(sampler):
+    closing = advisor(sampler=sampler, space={"model.k": {"low": 1, "high": 11}})
+    tried = search(closing, 12 if sampler == "gp" else 25, lambda p: -abs(p["model.k"] - 8))
+    assert np.median([abs(p["model.k"] - 8) for p in tried[-6:]]) < 1  # at random, about 2.5
+
+
+def test_a_grid_is_tried_once_and_beta_follows_alpha():
+    space = {**SPACES["paper-alpha"], "model.block_attention": {"choices": [None, "se"]}}
+    tried = search(advisor(sampler="grid", space=space), 100)
+    assert len(tried) == 2 * len(space["model.alpha"].choices)  # the defaults are one of them
+    assert all(p["model.alpha"] + p["model.beta"] == pytest.approx(1) for p in tried)
+
+
+def test_a_size_that_goes_in_steps_is_drawn_in_steps():
+    settings = SweepSettings(sampler="random", space={"model.size": {"low": 64, "high": 160}})
+    tried = search(Advisor(settings, Recipe(model={"kind": "arg", "size": 320})), 9)
+    assert sorted(p["model.size"] for p in tried[1:]) == [64, 96, 128, 160]
+
+
+def test_values_of_k_that_cut_the_same_patches_are_one_trial(tiny_recipe, tiny_data):
+    settings = SweepSettings(sampler="grid", space={"model.k": {"choices": [1.3 + 1e-9, 50, 60]}})
+    advising = Advisor(settings, tiny_recipe, partial(essence, tiny_recipe, tiny_data))
+    assert [p["model.k"] for p in search(advising, 9)] == [1.3, 50]
+
+
+def test_hints_follow_the_defaults_as_far_as_they_fit_the_space():
+    hints = [{"model.k": 2.0, "model.alpha": 0.5}, {"model.k": 9.0, "model.alpha": 0.3}]
+    _, first, second = search(Advisor(SweepSettings(), Recipe(), hints=hints), 3)
+    assert (first["model.k"], first["model.alpha"], second["model.alpha"]) == (2.0, 0.5, 0.3)
+    assert second["model.k"] <= 2.1
+
+
+def test_nothing_is_pruned_where_speed_counts():
+    racing = advisor(speed_weight=0.2)
+    search(racing, 7, lambda parameters: parameters["model.k"])
+    assert not racing.should_stop(racing.ask(7).number, 1, -1.0)

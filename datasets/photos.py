@@ -118,7 +118,7 @@ def once_per_node(folder: Folder, source: Source, digest: str, fetch: Callable[[
 
 def read_pixels(dataset: Dataset, photo: Photo) -> Pixels:
     """The photo as it is shown. Of the data set, only the root and the scale are used."""
-    return _in_colour(decode(read_bytes(dataset, photo)), dataset.scale, photo.name)
+    return in_colour(decode(read_bytes(dataset, photo)), dataset.scale, photo.name)
 
 
 def open_photo(location: str | PathLike[str], scale: tuple[float, float] | None) -> Pixels:
@@ -129,10 +129,10 @@ def open_photo(location: str | PathLike[str], scale: tuple[float, float] | None)
         raise InputError(f"There is no photo at {location}.") from None
     except ValueError as error:
         raise InputError(f"{location}: {error}") from None
-    return _in_colour(frame, scale, str(location))
+    return in_colour(frame, scale, str(location))
 
 
-def _in_colour(frame: Frame, scale: tuple[float, float] | None, name: str) -> Pixels:
+def in_colour(frame: Frame, scale: tuple[float, float] | None, name: str) -> Pixels:
     if frame.values.ndim == 3:
         return np.asarray(frame.values, np.uint8)
     if scale is None:

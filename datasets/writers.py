@@ -64,32 +64,37 @@ def _annotation(region: Region) -> dict[str, Any]:
 
 def labelme(dataset: Dataset, paths: Paths) -> Files:
     for photo in dataset.photos:
-        shapes = []
-        for number, region in enumerate(photo.regions):
-            kind, parts = "polygon", _polygons(region)
-            if not region.outline and not region.box.angle:
-                kind, parts = "rectangle", (np.reshape(region.bounds, (2, 2)),)
-            shapes += [
-                {
-                    "label": region.label,
-                    "points": _rounded(part),
-                    "group_id": number if len(parts) > 1 else None,
-                    "shape_type": kind,
-                    "flags": {CROWD: True} if region.crowd else {},
-                }
-                for part in parts
-            ]
-        content = {
-            "version": "5.0.0",
-            "flags": {} if photo.label is None else {photo.label: True},
-            "shapes": shapes,
-            "imagePath": posixpath.basename(paths[photo.name]),
-            "imageData": None,
-            "imageHeight": photo.height,
-            "imageWidth": photo.width,
-            "group": photo.group,
-        }
-        yield _with_suffix(paths[photo.name], ".json"), json.dumps(content, indent=2).encode()
+        yield _with_suffix(paths[photo.name], ".json"), labelme_file(photo, paths[photo.name])
+
+
+def labelme_file(photo: Photo, path: str) -> bytes:
+    """To lie beside the photo at `path`."""
+    shapes = []
+    for number, region in enumerate(photo.regions):
+        kind, parts = "polygon", _polygons(region)
+        if not region.outline and not region.box.angle:
+            kind, parts = "rectangle", (np.reshape(region.bounds, (2, 2)),)
+        shapes += [
+            {
+                "label": region.label,
+                "points": _rounded(part),
+                "group_id": number if len(parts) > 1 else None,
+                "shape_type": kind,
+                "flags": {CROWD: True} if region.crowd else {},
+            }
+            for part in parts
+        ]
+    content = {
+        "version": "5.0.0",
+        "flags": {} if photo.label is None else {photo.label: True},
+        "shapes": shapes,
+        "imagePath": posixpath.basename(path),
+        "imageData": None,
+        "imageHeight": photo.height,
+        "imageWidth": photo.width,
+        "group": photo.group,
+    }
+    return json.dumps(content, indent=2).encode()
 
 
 def yolo(dataset: Dataset, paths: Paths) -> Files:

@@ -6,8 +6,9 @@ Importing this is instant: each function loads torch, Ray or pandas only when it
 from __future__ import annotations
 
 from collections.abc import Sequence
-from os import PathLike
-from typing import TYPE_CHECKING
+from functools import partial
+from os import PathLike, fspath
+from typing import TYPE_CHECKING, Any
 
 from insulab.errors import InputError, InsulabError
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from insulab.models.settings import Precision
     from insulab.study import Overrides
 
-__all__ = ["InputError", "InsulabError", "load_model", "open_run", "open_runs", "run"]
+__all__ = ["InputError", "InsulabError", "inspect", "load_model", "open_run", "open_runs", "run"]
 
 
 def run(
@@ -73,3 +74,33 @@ def load_model(bundle: str | PathLike[str], precision: Precision = "auto") -> Cl
         f"{opened.folder} holds a model of your own, {opened.description['model']['kind']}. "
         "Build it as its task does, and load model.safetensors into it."
     )
+
+
+def inspect(
+    source: str | PathLike[str],
+    out: str | PathLike[str],
+    *,
+    address: str | None = None,
+    workers: int | None = None,
+    **options: Any,
+) -> dict[str, Any]:
+    """Inspect a photo, a folder, a video or a camera, as `insulab inspect` does; gives the counts.
+
+    The options are the command's: `detector=BUNDLE`, `classifier=BUNDLE`, `explain=True` and so
+    on. Ray is used only with an `address` or a number of `workers`.
+    """
+    from insulab.models.inspection.settings import Options
+
+    checked = Options.given(options)
+
+    from insulab.models.inspection.inspecting import Inspection
+    from insulab.pipeline import logs, stopping
+    from insulab.store.files import open_folder
+
+    folder, spread = open_folder(out), None
+    if address or workers:
+        from insulab.cluster.flight import over_ray
+
+        spread = partial(over_ray, address, workers, partial(logs.open_log, folder, "ray.log"))
+    with stopping.interruptible():
+        return Inspection(folder, checked, stopping.request).run(fspath(source), spread)

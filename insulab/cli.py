@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import typer
 
-from insulab.commands import data, remote, results, stages
+from insulab.commands import data, field, remote, results, stages
 from insulab.errors import STOPPED, InputError, InsulabError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ for panel, module in (
     ("Search and train", stages),
     ("Clusters and running studies", remote),
     ("Results", results),
+    ("In the field", field),
 ):
     for name in module.COMMANDS:
         app.command(name, rich_help_panel=panel)(getattr(module, name))

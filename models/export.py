@@ -131,7 +131,7 @@ def _quantised(graph: bytes, inputs: Iterable[Tensor]) -> bytes:
     from onnxruntime import quantization
 
     proto = onnx.load_from_string(graph)
-    chosen, made = [], set()
+    chosen, made = [], set[str]()
     for node in proto.graph.node:
         follows = node.op_type in ("Relu", "MaxPool", "Add", "Resize") and made & set(node.input)
         if node.op_type == "Conv" or follows:

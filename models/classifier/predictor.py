@@ -60,6 +60,7 @@ class Classifier:
         network = build_network(self.settings, len(self.classes) - 1)
         network.load_state_dict(load(bundle.weights()))
         self.network = self._hardware.place(network).eval()
+        self.parameters = sum(parameter.numel() for parameter in network.parameters())
         self._prepared: dict[Hardware, nn.Module] = {}
         self._exported = _Exported(bundle.graph()) if bundle.exported else None
 
@@ -132,7 +133,7 @@ class Classifier:
         per_second = len(strings) / (time.perf_counter() - started)
         return {
             **found.scores(self.verdicts.decide(found.evidence)),
-            "parameters": sum(parameter.numel() for parameter in self.network.parameters()),
+            "parameters": self.parameters,
             "strings_per_second": per_second,
             **exam.facts(),
         }

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torchvision.ops import FeaturePyramidNetwork
 
 from insulab.datasets.photos import read_pixels
-from insulab.datasets.sample import Dataset, Pixels
+from insulab.datasets.sample import Classes, Dataset, Pixels
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.tiles import resized
 from insulab.models.bundle import Bundle
@@ -38,13 +38,14 @@ class Detector:
         self.bundle = bundle
         stored, weights = bundle.description, load(bundle.weights())
         self.classes: list[str] = stored["classes"]
-        self.strings: list[str] = stored["strings"]  # the classes that are whole strings
+        self.roles = _roles(stored)
+        self.masks: bool = stored["masks"]
         self.thresholds: dict[str, float] = stored["thresholds"]
         self.settings = DetectorSettings(**stored["model"], weights="random")
         self.scale = DataSettings(**stored["data"]).scale
         self._hardware = Hardware.detect("float32" if bundle.exported else precision)
         anchors = weights.get("rpn.anchors", torch.empty(0, 5))
-        network = build_network(self.settings, len(self.classes), anchors, stored["masks"])
+        network = build_network(self.settings, len(self.classes), anchors, self.masks)
         network.load_state_dict(weights)
         self.parameters = sum(parameter.numel() for parameter in network.parameters())
         for module in list(network.modules()):
@@ -85,7 +86,7 @@ class Detector:
             seconds += time.perf_counter() - started
             matches.append(match(photo, found, self.classes))
         return {
-            **Results(matches).scores(self.thresholds, self.bundle.description["masks"]),
+            **Results(matches).scores(self.thresholds, self.masks),
             "parameters": self.parameters,
             "photos_per_second": len(matches) / seconds,
             **exam.facts(),
@@ -104,6 +105,15 @@ class Detector:
                 self.candidates(read_pixels(dataset, photo), least_score=1)
                 yield from tiles
                 tiles.clear()
+
+
+def _roles(stored: dict[str, Any]) -> Classes:
+    """Where some strings are labelled as normal, the other classes of string are defects."""
+    strings, normal = stored["strings"], stored["normal"]
+    others = (
+        c for c in stored["classes"] if c != normal and (c not in strings or normal in strings)
+    )
+    return Classes(tuple(strings), tuple(stored["data"]["defects"] or others), normal)
 
 
 class _ChannelsLast(nn.Module):

@@ -1,0 +1,1 @@
+"""Trained models at work: on photos, on video, and on a live camera."""

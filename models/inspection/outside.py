@@ -1,0 +1,151 @@
+"""What another detector found, from a COCO results file."""
+
+import posixpath
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from insulab.datasets.classes import roles, spellings
+from insulab.datasets.formats import coco, names
+from insulab.datasets.formats.listing import Listing
+from insulab.datasets.formats.parsing import parse_json
+from insulab.datasets.photos import digest_of
+from insulab.datasets.placing import _region
+from insulab.datasets.problems import Problems, some_of
+from insulab.datasets.sample import Classes, Photo
+from insulab.datasets.settings import DataSettings
+from insulab.errors import InputError
+from insulab.models.detector.detecting import Detection
+from insulab.store.files import Folder, read_file
+
+_ADD_IDS = "Give the COCO labels whose ids it uses, with --ids."
+STRING = "insulator"  # for strings that nobody has named
+
+
+@dataclass(frozen=True)
+class Boxes:
+    found: dict[str, list[Detection]]  # by the photo's name
+    roles: Classes
+    digest: str
+
+
+class _Result(coco._Annotation):
+    score: float
+    file_name: str | None = None
+
+
+class _Ids(NamedTuple):
+    images: dict[str, str]
+    categories: dict[str, str]
+
+
+class _Photos:
+    """Finds the photo that a results file means by a path, a file name or a stem."""
+
+    def __init__(self, folder: Folder, photos: Iterable[str]) -> None:
+        self._root, self._by_stem = names.fold(str(folder)), defaultdict[str, list[str]](list)
+        for photo in photos:
+            self._by_stem[names.stem(photo)].append(photo)
+
+    def meant_by(self, stated: str) -> list[str]:
+        path, stem = posixpath.normpath(names.fold(stated)), names.stem(stated)
+        return [
+            photo
+            for photo in self._by_stem.get(stem, ())
+            if path == stem
+            or f"{self._root}/{names.fold(photo)}".endswith(f"/{path}")
+            or path.endswith(f"/{names.fold(photo)}")
+        ]
+
+
+def read_boxes(
+    file: str,
+    ids: str | None,
+    folder: Folder,
+    photos: Sequence[str],
+    settings: DataSettings,
+    listing: Listing | None,
+) -> Boxes:
+    """The results for these photos. Without `ids`, labels in the listing give the ids' meaning."""
+    index, found = _Photos(folder, photos), defaultdict[str, list[Detection]](list)
+    with _reading(file):
+        records = parsed = parse_json(content := read_file(file))
+        table = _ids_in(parsed) if isinstance(parsed, dict) else None
+        if table:  # whole COCO labels, which explain themselves and need no scores
+            records = [{"score": 1} | one for one in parsed.get("annotations") or ()]
+        if not isinstance(records, list) or not records:
+            raise ValueError("not a list of results with image_id, category_id, bbox and score.")
+        results = [_Result.model_validate(record) for record in records]
+    if ids:
+        with _reading(ids):
+            table = _ids_in(parse_json(read_file(ids)))
+    with _reading(file):
+        table = table or _ids_among(listing, index, results)
+        labels = _labels(results, table, settings)
+        by_id = table.images if table and all(r.image_id in table.images for r in results) else {}
+        for result in results:
+            stated = result.file_name or by_id.get(result.image_id, result.image_id)
+            if len(meant := index.meant_by(stated)) > 1:
+                raise ValueError(f"{stated} could be {some_of(meant)}. Give one folder at a time.")
+            if meant:
+                region = _region(coco._shape(result, labels[result.category_id]), lambda p: p)
+                if min(region.box.w, region.box.h) > 0:
+                    found[meant[0]].append(Detection(region, result.score))
+        if not found:
+            raise ValueError(f"no result is for one of these photos of {folder}. {_ADD_IDS}")
+    regions = tuple(one.region for own in found.values() for one in own)
+    classes, _ = roles([Photo(file, 0, 0, "", regions)], settings)
+    if not classes.strings and len(set(labels.values())) == 1:
+        classes = replace(classes, strings=classes.defects, defects=())
+    return Boxes(dict(found), classes, digest_of(content + repr(table).encode()))
+
+
+def _ids_in(parsed: Any) -> _Ids:
+    labels = coco._File.model_validate(parsed)
+    images = map(coco._Image.model_validate, labels.images)
+    return _Ids({i.id: i.file_name for i in images}, {c.id: c.name for c in labels.categories})
+
+
+def _ids_among(listing: Listing | None, index: _Photos, results: list[_Result]) -> _Ids | None:
+    """Of the one file of COCO labels that speaks of these photos."""
+    tables = []
+    for file in coco.label_files(listing) if listing else ():
+        assert listing is not None
+        with Problems().catch(file):  # such as the results themselves
+            table = _ids_in(parse_json(listing.folder.read(file)))
+            if any(map(index.meant_by, table.images.values())):
+                tables.append(table)
+    if len(tables) > 1:
+        tables = [t for t in tables if all(result.image_id in t.images for result in results)]
+        if len(tables) != 1:
+            raise ValueError(f"its ids could be those of several label files. {_ADD_IDS}")
+    return tables[0] if tables else None
+
+
+def _labels(results: list[_Result], table: _Ids | None, settings: DataSettings) -> dict[str, str]:
+    """The class of each category id."""
+    used = sorted({result.category_id for result in results})
+    if table is None and len(used) > 1:
+        raise ValueError(f"nothing says what the categories {some_of(used)} are. {_ADD_IDS}")
+    known = table.categories if table else {used[0]: (settings.strings or [STRING])[0]}
+    if unknown := [number for number in used if number not in known]:
+        listed = some_of((f"{number} ({name})" for number, name in known.items()), 12)
+        raise ValueError(f"it has category {unknown[0]}, and the labels {listed}. Renumber it.")
+    spelt = spellings(known.values(), settings)
+    return {number: spelt[name] for number, name in known.items()}
+
+
+@contextmanager
+def _reading(file: str) -> Iterator[None]:
+    problems = Problems()
+    with problems.catch(file):
+        try:
+            yield
+        except FileNotFoundError:
+            raise ValueError("there is no such file. Check the path.") from None
+        except TypeError:
+            raise ValueError("an annotation is not a JSON object. Export it again.") from None
+    if problems:
+        raise InputError(f"{file}: {problems[0].cause}")

@@ -30,7 +30,7 @@ class Job(NamedTuple):
     steps: int
     write_back: bool = False
     least_coverage: float = 0.0  # anchors that cover less are not trained
-    worst_early: float = math.inf  # a loss above this after a third of the steps is hopeless
+    worst_early: float | None = None  # a loss above this after a third of the steps is hopeless
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,12 @@ def set_rate(optimiser: torch.optim.Optimizer, train: TrainSettings, step: int, 
     """The final training's schedule, squeezed into these steps."""
     for group in optimiser.param_groups:
         group["lr"] = learning_rate(train, train.epochs * (step + 0.5) / steps)
+
+
+def reseed(seed: int) -> None:
+    """As `torch.manual_seed`, which takes as long as a small model's step where CUDA is idle."""
+    for generator in (torch.default_generator, *torch.cuda.default_generators):
+        generator.manual_seed(seed)
 
 
 def chunks(items: Sequence[T], size: int) -> list[list[T]]:

@@ -108,11 +108,12 @@ class Evolution:
         coverages = [own["coverage"] for own in earlier if "coverage" in own]
         if not earlier and self.layout.anchors:  # the default start must always be trained
             coverages = [self._coverage(self.layout.default)]
-        early = [own["early"] for own in earlier if "early" in own and self._settings.prune]
+        early = [own["early"] for own in earlier if "early" in own]
+        worst = float(np.quantile(early, _HOPELESS)) if early else math.inf
         return terms._replace(
             # Always: anchors that match little have little to get wrong, and so a low loss.
             least_coverage=_ENOUGH_COVERAGE * max(coverages, default=0),
-            worst_early=float(np.quantile(early, _HOPELESS)) if early else math.inf,
+            worst_early=worst if self._settings.prune else None,
         )
 
     def _why_stop(self, generation: int) -> str | None:
@@ -131,7 +132,7 @@ class Evolution:
         plan = partial(plan_course, layout.task, subject.recipe, max(layout.steps, self._longer))
         if layout.path == "whole":
             size = subject.recipe.train.batch_size
-            course = plan(examples or size * max(4, layout.steps), size)
+            course = plan(examples or size * max(4, layout.steps), 4 * size)  # with no gradient
             return partial(Examiner, WholeFitness, subject, layout.genome, course)
         course = plan(examples or _EXAMPLES, _EXAMPLES_IN_A_JOB)
         jobs: list[tuple[Split, list[int]]] = [("train", part) for part in course.minibatches]

@@ -7,6 +7,7 @@ Every bit pattern is a value in range, so no operator has to repair anything.
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -36,7 +37,7 @@ class Segment:
     role: Literal["weights", "anchors", "setting"] = "weights"
     spread: float = 1.0  # the middle share of the range from which a newcomer's genes are drawn
 
-    @property
+    @cached_property
     def genes(self) -> int:
         return math.prod(self.shape)
 

@@ -14,7 +14,7 @@ from insulab.models.hardware import Hardware
 from insulab.models.loop import initial_model
 from insulab.models.optimiser import make_optimiser
 from insulab.models.task import Batch, HasHead
-from insulab.search.ga.course import Job, Result, set_rate
+from insulab.search.ga.course import Job, Result, reseed, set_rate
 from insulab.search.ga.genome import Genome
 from insulab.search.ga.subject import Subject
 
@@ -52,33 +52,40 @@ class HeadFitness:
 
     def __call__(self, job: Job) -> list[Result]:
         decoded = self._genome.decode(job.chromosomes)
-        weights = {name: w.to(self._device).requires_grad_() for name, w in decoded.items()}
+        # Matrices are stored as their gradients come, which saves a copy in every step.
+        stored = {n: _turned(w).contiguous().to(self._device) for n, w in decoded.items()}
         # The optimisers work weight by weight and the losses are summed, so heads never interact.
-        optimiser = make_optimiser(weights.values(), self._recipe.train)
-        torch.manual_seed(self._recipe.seed)
+        optimiser = make_optimiser(
+            [w.requires_grad_() for w in stored.values()], self._recipe.train
+        )
+        reseed(self._recipe.seed)
         self._head.train()
         for step, minibatch in enumerate(self._minibatches[: job.steps]):
             set_rate(optimiser, self._recipe.train, step, job.steps)
             optimiser.zero_grad()
-            self._losses(weights, minibatch).sum().backward()
+            self._losses(stored, minibatch).sum().backward()
             optimiser.step()
         self._head.eval()
         with torch.no_grad():
-            losses = self._losses(weights, self._validation).tolist()
-        ends = ({name: w[i] for name, w in weights.items()} for i in range(len(losses)))
+            losses = self._losses(stored, self._validation).tolist()
+        ends = ({name: _turned(w)[i] for name, w in stored.items()} for i in range(len(losses)))
         return [
             Result(loss, job.steps, trained=self._genome.encode(end) if job.write_back else None)
             for loss, end in zip(losses, ends, strict=True)
         ]
 
-    def _losses(self, weights: dict[str, Tensor], features: Batch) -> Tensor:
+    def _losses(self, stored: dict[str, Tensor], features: Batch) -> Tensor:
         def loss(own: dict[str, Tensor]) -> Tensor:
             return self._task.head_loss(lambda *x: functional_call(self._head, own, x), features)
 
         prefix = f"{self._task.head}."
-        inside = {name.removeprefix(prefix): tensor for name, tensor in weights.items()}
+        inside = {name.removeprefix(prefix): _turned(w) for name, w in stored.items()}
         losses: Tensor = vmap(loss, randomness="same")(inside)
         return losses
 
     def _tensors(self, arrays: Arrays) -> Batch:
         return tuple(torch.tensor(array, device=self._device) for array in arrays)
+
+
+def _turned(weights: Tensor) -> Tensor:
+    return weights.mT if weights.ndim == 3 else weights

@@ -1,15 +1,14 @@
 """Fitness for any other mix of genes: the whole model trains, one chromosome at a time."""
 
-from copy import deepcopy
 from functools import lru_cache
 from typing import cast
 
 import torch
 from torch import Tensor
 
-from insulab.models.loop import Trainer, initial_model
+from insulab.models.loop import Trainer, copied, initial_model
 from insulab.models.task import Batch, HasAnchors, HasFitness
-from insulab.search.ga.course import Course, Job, Result, set_rate
+from insulab.search.ga.course import Course, Job, Result, reseed, set_rate
 from insulab.search.ga.genome import Genome
 from insulab.search.ga.subject import Subject
 
@@ -32,6 +31,7 @@ class WholeFitness:
         self._subject, self._genome, self._course = subject, genome, course
         self._task = subject.task()
         self._model = initial_model(self._task, subject.recipe.seed)
+        self._default = copied(self._model.state_dict())
         self._validation = [self._task.batch("val", part, None) for part in course.validation]
         self._minibatch = lru_cache(_KEPT)(self._load)
 
@@ -45,19 +45,19 @@ class WholeFitness:
             if metrics["coverage"] < job.least_coverage:
                 return Result(None, 0, metrics)
 
-        recipe, model = self._subject.recipe.varied(genes.settings), deepcopy(self._model)
-        model.load_state_dict(genes.state, strict=False)
+        recipe, model = self._subject.recipe.varied(genes.settings), self._model.train()
+        model.load_state_dict(self._default | genes.state)
         same = recipe.model == self._subject.recipe.model
         task = self._task if same else self._subject.make(recipe.model)
         trainer = Trainer(task, model, recipe.train, recipe.seed)
-        torch.manual_seed(recipe.seed)
+        reseed(recipe.seed)
         for step in range(job.steps):
-            if step and step == job.steps // 3:
+            if job.worst_early is not None and step and step == job.steps // 3:
                 metrics["early"] = self._loss(trainer, self._validation[:1])
                 if metrics["early"] > job.worst_early:
                     return Result(None, step, metrics)
+                model.train()
             set_rate(trainer.optimiser, recipe.train, step, job.steps)
-            model.train()
             trainer.step(_on(trainer, self._minibatch(step)))
 
         trained, state = None, model.state_dict()

@@ -1,0 +1,144 @@
+"""GA-GD's evaluations a second, against EvoTorch, PyGAD and DEAP's bit lists over Ray tasks.
+
+pip install evotorch pygad
+python benchmarks/evolve.py [--json] [--memory]
+
+All take 10 steps of AdamW on the same synthetic features, then the loss on 256 more, on one core,
+in turn. DEAP's Ray tasks may use a second core. Our time includes storing every chromosome and
+row. The heads are trained as one tensor, and the CNN takes the general path.
+"""
+
+import argparse
+import io
+import json
+import resource
+import statistics
+import tempfile
+import time
+from functools import partial
+
+import evolve_peers as peers
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.utils.data import TensorDataset
+
+from insulab.cluster.session import ray_session
+from insulab.models.settings import Recipe, TrainSettings
+from insulab.progress import console
+from insulab.search.ga.evolution import Evolution
+from insulab.search.ga.judge import Books
+from insulab.search.ga.modules import module_subject, some_workers
+from insulab.search.ga.settings import EvolveSettings
+from insulab.store.files import open_folder
+from insulab.store.record import Record
+
+STEPS, BATCH, VALIDATION, POPULATION = 10, 16, 256, 64
+
+
+def head(hidden):
+    return nn.Sequential(nn.Linear(512, hidden), nn.ReLU(), nn.Linear(hidden, 2))
+
+
+def cnn():
+    layers = nn.Conv2d(8, 32, 3), nn.BatchNorm2d(32), nn.ReLU(), nn.Conv2d(32, 32, 3), nn.ReLU()
+    return nn.Sequential(nn.Unflatten(1, (8, 8, 8)), *layers, nn.Flatten(), nn.Linear(512, 2))
+
+
+CASES = {  # the model, and the generations
+    "small head": (partial(head, 32), 10),
+    "large head": (partial(head, 512), 3),
+    "CNN": (cnn, 3),
+}
+
+
+def examples(count):
+    features = torch.randn(count, 512, generator=torch.Generator().manual_seed(count))
+    return features, (features[:, :8].sum(1) > 0).long()
+
+
+def ours(build, generations, workers, population=POPULATION):
+    data = (TensorDataset(*examples(count)) for count in (STEPS * BATCH, VALIDATION))
+    recipe = Recipe(train=TrainSettings(batch_size=BATCH))
+    subject = module_subject(build, functional.cross_entropy, *data, recipe)
+    plain = {"finalists": 0, "prune": False, "random_control": False, "examples": VALIDATION}
+    settings = EvolveSettings(layers=[""], population=population, generations=generations, **plain)
+    with tempfile.TemporaryDirectory() as scratch, Record(folder := open_folder(scratch)) as record:
+        evolution = Evolution(subject, settings, workers, Books(folder, record, "benchmark"))
+        evolution.run()
+    return evolution.judge.evaluated
+
+
+def theirs(search, build, generations):
+    minibatches = list(zip(*(t.split(BATCH) for t in examples(STEPS * BATCH)), strict=True))
+    return search(
+        peers.Fitness(build(), minibatches, examples(VALIDATION)), POPULATION, generations
+    )
+
+
+def speeds(contenders, rounds):
+    """Evaluations a second in each round, after one to warm up."""
+    found = {name: [] for name in contenders}
+    for _ in range(1 + rounds):
+        for name, search in contenders.items():
+            started = time.perf_counter()
+            found[name].append(search() / (time.perf_counter() - started))
+    return {name: own[1:] for name, own in found.items()}
+
+
+def against_libraries(build, generations, rounds):
+    with some_workers(0) as here:
+        contenders = {
+            "insulab": partial(ours, build, generations, here),
+            "EvoTorch": partial(theirs, peers.evotorch_search, build, generations),
+            "PyGAD": partial(theirs, peers.pygad_search, build, generations),
+        }
+        return speeds(contenders, rounds)
+
+
+def on_ray(rounds):
+    (small, _), found = CASES["small head"], {"small head": {}, "CNN": {}}
+    with ray_session(None, io.StringIO()):
+        for count in (1, 2):
+            with some_workers(count) as pool:
+                for case, own in found.items():
+                    search = partial(ours, *CASES[case], pool)
+                    own |= speeds({f"insulab, {count} on Ray": search}, rounds)
+        found["small head"] |= speeds({"DEAP": partial(theirs, peers.deap_search, small, 2)}, 1)
+    return found
+
+
+def driver_memory():
+    with some_workers(2) as pool:
+        ours(partial(head, 2000), 3, pool, population=200)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--memory", action="store_true", help="200 chromosomes of 1 M weights")
+    parser.add_argument("--json", action="store_true")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    console.quiet = True
+    if options.memory:
+        print(f"The driver's peak: {driver_memory():.2f} GB")
+        return
+
+    found = {case: against_libraries(*work, options.rounds) for case, work in CASES.items()}
+    for case, more in on_ray(options.rounds).items():
+        found[case] |= more
+    medians = {c: {n: statistics.median(s) for n, s in own.items()} for c, own in found.items()}
+    ratios = {c: own["insulab"] / max(own["EvoTorch"], own["PyGAD"]) for c, own in medians.items()}
+    if options.json:
+        print(json.dumps({"ratio": ratios["small head"], "ratios": ratios, "per_second": found}))
+        return
+    for case, own in medians.items():
+        print(f"{case}: {ratios[case]:.1f}x the faster of EvoTorch and PyGAD")
+        for name, speed in own.items():
+            print(f"  {name:<20} {speed:7.1f} evaluations/s")
+
+
+if __name__ == "__main__":
+    main()

@@ -19,9 +19,11 @@ def write_report(run: Run) -> str:
     sections = {
         "model": [plots.confusion(run), plots.precision_recall(run), plots.training(run)],
         "sweep": [
+            plots.verdict(run),
             plots.best_so_far(run, "sweep"),
             plots.score_by_setting(run),
             plots.speed_by_setting(run),
+            plots.pareto_front(run),
             plots.surface(run),
             plots.importances(run),
             plots.learning_curves(run),

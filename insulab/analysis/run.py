@@ -14,17 +14,18 @@ import pyarrow.compute as pc
 import yaml
 
 from insulab.analysis import comparison, summary
-from insulab.analysis.frames import to_frame
+from insulab.analysis.frames import complete, to_frame
+from insulab.analysis.topsis import pareto_front
 from insulab.errors import InputError
 from insulab.store.files import Folder, open_folder
 from insulab.store.lease import holder
 from insulab.store.record import read_table
-from insulab.store.tables import EPOCHS, EVALUATIONS, PREDICTIONS, Table
+from insulab.store.tables import EPOCHS, EVALUATIONS, PREDICTIONS, STAGES, Table
 
 if TYPE_CHECKING:
     import optuna
 
-STAGES = ("sweep", "evolve", "train")
+SPEED = "metrics.per_second"  # the column with a trial's items a second, on validation
 
 Location = str | os.PathLike[str] | Folder
 State = Literal["running", "stopped", "searched", "finished"]
@@ -43,7 +44,7 @@ def open_runs(*locations: Location) -> Runs:
 
 
 class Run:
-    """A run's folder, read only. The tables leave out the rows of stages that were superseded."""
+    """A run's folder, read only. The tables leave out what was superseded or tried again."""
 
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
@@ -87,6 +88,19 @@ class Run:
     def winner(self) -> dict[str, dict[str, Any]]:
         """The winner of each stage that has ended: its `key`, `metric`, `value`, `parameters`."""
         return {name: stage["winner"] for name, stage in self.stages.items() if stage["winner"]}
+
+    @property
+    def verdict(self) -> dict[str, Any] | None:
+        """Its `reading` is better, no clear gain or worse; or None, and then it has a `reason`."""
+        return self.stages["verdict"] if "verdict" in self.winner else None
+
+    @property
+    def pareto_front(self) -> pd.DataFrame:
+        """The sweep's complete trials that no other beats in both score and speed, best first."""
+        trials = complete(self.rows("sweep"))
+        if SPEED not in trials:
+            return trials.iloc[:0]
+        return trials.iloc[pareto_front(trials["value"], trials[SPEED])]
 
     @property
     def test(self) -> dict[str, Any] | None:
@@ -142,6 +156,7 @@ class Run:
                 for name, stage in self.stages.items()
             },
             "comparison": json.loads(self.comparison.to_json(orient="index")),
+            "verdict": self.verdict and self.verdict["reading"],
             "test": self.test,
             "notes": summary.notes(self),
         }
@@ -169,7 +184,10 @@ class Run:
             # Training on keeps the stage's key and its epochs, but replaces the model.
             final = pc.field("key") == (train["winner"] or {}).get("key", "")
             wanted &= (pc.field("stage_key") != train["stage_key"]) | final
-        return to_frame(rows.filter(wanted))
+        frame = to_frame(rows.filter(wanted))
+        if table is EVALUATIONS and frame["attempt"].any():
+            return frame.drop_duplicates(["stage_key", "key"], keep="last", ignore_index=True)
+        return frame
 
 
 class Runs:
@@ -215,7 +233,11 @@ def _result(run: Run) -> dict[str, Any]:
         "seconds": summary.total_seconds(run),
     }
     for name, winner in run.winner.items():
-        row |= {f"{name} {winner['metric']}": winner["value"], **(winner["parameters"] or {})}
+        if name == "verdict":
+            row["verdict"] = run.stages[name]["reading"]
+        else:
+            row[f"{name} {winner['metric']}"] = winner["value"]
+        row |= winner["parameters"] or {}
     if run.test:
         metric = run.test["metric"]
         low, high = run.test["intervals"][metric]

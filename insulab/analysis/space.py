@@ -28,8 +28,9 @@ class Range:
 
 
 def space(study: Mapping[str, Any]) -> dict[str, Any]:
-    """Every swept setting, by its dotted key."""
-    return dict((study.get("sweep") or {}).get("space") or {})
+    """Every setting that was drawn, by its dotted key. One that follows from another was not."""
+    entries = (study.get("sweep") or {}).get("space") or {}
+    return {key: entry for key, entry in entries.items() if not entry.get("one_minus")}
 
 
 def ranges(study: Mapping[str, Any]) -> dict[str, Range]:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from insulab.analysis import verdict
 from insulab.analysis.comparison import in_words, main_metric
 from insulab.analysis.frames import complete, ranked
 from insulab.analysis.scores import spoken
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
     from insulab.analysis.run import Run
 
 _EDGE = 0.05  # of a range, at each end
-_UNITS = {"sweep": "trial", "evolve": "chromosome"}
+_UNITS = {"sweep": "trial", "verdict": "training", "evolve": "chromosome"}
 _NO_SCORE = {
     "running": "It is still running, and has no test score yet.",
     "stopped": "It stopped before there was a test score. Run the same command to resume.",
@@ -46,6 +47,10 @@ def title(run: Run) -> str:
 
 
 def headline(run: Run) -> str:
+    return f"{verdict.sentence(run.verdict)}\n{_result(run)}" if run.verdict else _result(run)
+
+
+def _result(run: Run) -> str:
     if not run.stages and len(variants := run.comparison):
         scores = variants[metric := main_metric(variants)]
         return (
@@ -77,6 +82,8 @@ def stage_lines(run: Run, name: str) -> list[str]:
         }
         if aside := ", ".join(f"{count:,} {what}" for what, count in asides.items() if count):
             work += f" ({aside})"
+    if name == "verdict":
+        return _verdict_lines(stage, work)
     if not winner:
         leaders = ranked(rows).head(1).itertuples()
         return [
@@ -84,7 +91,7 @@ def stage_lines(run: Run, name: str) -> list[str]:
             *(f"best so far: {measure(row.metric)} {number(row.value)}" for row in leaders),
         ]
 
-    lines = [f"{work} in {duration(stage['seconds'])} on {counted(stage['workers'], 'worker')}"]
+    lines = [_cost(stage, work)]
     score = f"{measure(winner['metric'])} {number(winner['value'])}"
     if name == "train":
         return [*lines, f"{score} at epoch {stage['epoch']}, the best"]
@@ -96,9 +103,30 @@ def stage_lines(run: Run, name: str) -> list[str]:
     for row in ranked(rows[rows["role"] == "random"]).head(1).itertuples():
         score += f"; random search {number(row.value)}"
     lines.append(score)
-    if winner["parameters"]:
-        lines.append(" ".join(f"{k}={number(v)}" for k, v in winner["parameters"].items()))
-    return [*lines, *stage.get("remarks", ())]
+    return [*lines, *_settings(winner), *stage.get("remarks", ())]
+
+
+def _verdict_lines(stage: dict[str, Any], work: str) -> list[str]:
+    if not stage["winner"]:
+        return [f"{work} so far"]
+    if not stage["reading"]:
+        return [work, "none: the sweep's winner goes on unchecked"]
+    return [
+        _cost(stage, work),
+        f"on {stage['seeds']} fresh seeds and {stage['groups']:,} held-out groups, "
+        f"the defaults' {spoken(stage['winner']['metric'])} is {number(stage['default_value'])}",
+        *(f"trial {one['trial']}: {verdict.in_words(one['gain'])}" for one in stage["finalists"]),
+        *(f"going on: {line}" for line in _settings(stage["winner"])),
+    ]
+
+
+def _cost(stage: dict[str, Any], work: str) -> str:
+    return f"{work} in {duration(stage['seconds'])} on {counted(stage['workers'], 'worker')}"
+
+
+def _settings(winner: dict[str, Any]) -> list[str]:
+    pairs = [f"{key}={number(value)}" for key, value in winner["parameters"].items()]
+    return [" ".join(pairs)] if pairs else []
 
 
 def notes(run: Run) -> list[str]:
@@ -119,7 +147,8 @@ def _edges(run: Run) -> Iterator[str]:
     if "sweep" not in run.winner or len(complete(run.rows("sweep"))) < 2:
         return
     for key, span in ranges(run.study).items():
-        value = run.winner["sweep"]["parameters"][key]
+        if (value := run.winner["sweep"]["parameters"][key]) is None:
+            continue
         position = span.position(max(value, span.low))
         if not _EDGE < position < 1 - _EDGE:
             yield (
@@ -134,10 +163,11 @@ def _cautions(run: Run) -> Iterator[str]:
     if tested and (absent := [name for name in run.data["classes"] if name not in tested]):
         yield f"The test split has no {', '.join(absent)}, so the score leaves that out."
     if run.winner.keys() & _UNITS.keys():
-        yield (
-            "Winners were picked on validation, so those scores are optimistic, "
-            "and a gain over the defaults may be chance."
+        judged = run.verdict and run.verdict["reading"]
+        rest = (
+            ". The verdict's are not" if judged else ", and a gain over the defaults may be chance"
         )
+        yield f"Winners were picked on validation, so those scores are optimistic{rest}."
 
 
 def count_statuses(rows: pd.DataFrame) -> dict[str, int]:

@@ -5,9 +5,11 @@ from typing import Any
 
 from insulab.datasets.loading import load_dataset
 from insulab.datasets.sample import Dataset
+from insulab.datasets.splits import in_folds
 from insulab.datasets.synthetic import write_scenes
 from insulab.errors import InputError
 from insulab.schema import Study
+from insulab.search.warm_start import hints
 from insulab.store.files import open_folder
 
 
@@ -21,6 +23,8 @@ def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
     census = task.census()
     for parameters in study.compare.variants.values() if comparing else _models_to_try(study):
         make_task(study.recipe.varied(parameters).model, dataset).build()  # its weights are there
+    if study.sweep.trials and not comparing and not study.folder.exists("stages/sweep.json"):
+        _check_sweep(study, dataset)
     if study.evolve.generations and not comparing:
         from insulab.search.ga.layout import check_genome
 
@@ -34,6 +38,21 @@ def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
         "notes": [*dataset.notes, *census.notes],
         "photos": {split: splits.count(split) for split in census.items},
     }
+
+
+def _check_sweep(study: Study, dataset: Dataset) -> None:
+    """Now, while the study can still be changed under the same name."""
+    from insulab.models.catalog import make_task
+    from insulab.search.jury import set_aside
+
+    hints(study.sweep)
+    if (folds := study.sweep.folds) > 1:
+        searched = set_aside(dataset, study.recipe, study.verdict).searched
+        for fold in in_folds(searched, folds, study.seed):
+            try:
+                make_task(study.model, fold)
+            except InputError as error:
+                raise InputError(f"sweep.folds={folds} is too many. In one fold: {error}") from None
 
 
 def _models_to_try(study: Study) -> list[dict[str, Any]]:

@@ -37,8 +37,12 @@ def write_run(
     classes=("normal", "breakage", "pollution", "thunderstroke"),
     error=None,
     seed=0,
+    extras=False,
 ):
-    """With an `error`, every evaluation of the searches fails with it."""
+    """With an `error`, every evaluation of the searches fails with it.
+
+    `extras` are the long runs of an evolution's finalists, and its anchors.
+    """
     folder, rng = open_folder(path), np.random.default_rng(seed)
     study = {"name": path.name, "seed": seed, "sweep": {"trials": trials, "space": SPACE}}
     folder.write("study.yaml", yaml.safe_dump(study | {"fingerprints": {"data": "d1"}}).encode())
@@ -59,7 +63,7 @@ def write_run(
     with Record(folder) as record:
         if "compare" in stages:
             _compare(rng, record, folder, classes)
-        for stage in (stage for stage in stages if stage != "compare"):
+        for stage in (stage for stage in stages if stage not in ("compare", "verdict")):
             ids, extra = {"stage": stage, "stage_key": f"{stage}-1"}, {}
             if stage == "sweep":
                 rows, epochs = _sweep(rng, trials)
@@ -75,7 +79,35 @@ def write_run(
             ending = {"winner": _winner(rows), "default_value": rows[0]["value"]}
             costs = {"budget": len(rows), "seconds": 30.0, "workers": 2}
             folder.write_json(f"stages/{stage}.json", ids | costs | ending | extra)
+        if "verdict" in stages:
+            _verdict(record, folder)
+        if extras:
+            _extras(record, folder)
     return folder
+
+
+def _extras(record, folder):
+    for row in record.rows(EVALUATIONS, stage="evolve")[:4]:
+        longer = {"stage": "evolve-final", "key": f"{row['key']}-long", "parents": [row["key"]]}
+        record.add(EVALUATIONS, [row | longer | {"steps": 100, "value": row["value"] / 2}])
+    boxes = [[0, 0, 40, 10, 30], [0, 0, 12, 9, -20]]
+    sets = {"evolved": {"anchors": boxes[:1], "coverage": 0.6}}
+    folder.write_json("genomes/evolve-1/anchors.json", {"labels": boxes, "sets": sets})
+
+
+def _verdict(record, folder):
+    ids = {"stage": "verdict", "stage_key": "verdict-1"}
+    winner = folder.read_json("stages/sweep.json")["winner"]
+    for seed in (1, 2, 3):
+        for trial, role, value in (("t0", "default", 0.8), (winner["key"], "search", 0.83)):
+            score, parameters = value + 0.01 * seed * (role == "search"), json.dumps({"seed": seed})
+            row = _row(f"v{seed}{trial}", score, 100 + 5 * seed, 4, role, role=role, number=seed)
+            record.add(EVALUATIONS, [ids | row | {"parameters": parameters, "parents": [trial]}])
+    number, gain = int(winner["key"][1:]), {"mean": 0.05, "low": 0.01, "high": 0.09}
+    reading = {"reading": "better", "trial": number, "goes_on": number, "seeds": 3, "groups": 30}
+    found = {"finalists": [{"trial": number, "key": winner["key"], "gain": gain}]}
+    ending = {"winner": winner, "default_value": 0.8, "seconds": 20.0, "workers": 2}
+    folder.write_json("stages/verdict.json", ids | reading | found | ending)
 
 
 def _row(key, value, at, seconds, worker, **columns):
@@ -119,7 +151,7 @@ def _sweep(rng, trials):
         curve = _curve(f"t{n}", top, 1 if pruned else 3, 2 / k)
         row = _row(f"t{n}", curve[-1]["value"], n // 2 * 6, len(curve) * 2 / k, n % 2)
         row["parameters"] = json.dumps(dict(zip(SPACE, (k, alpha, beta), strict=True)))
-        row["metrics"] = {"accuracy": top}
+        row["metrics"] = {"accuracy": top, "per_second": 40 * k - 30 * alpha}
         row["status"], row["role"] = (
             "pruned" if pruned else "complete",
             "search" if n else "default",
@@ -156,7 +188,9 @@ def _compare(rng, record, folder, classes):
         metrics |= {"balanced_accuracy_low": score - 0.1, "balanced_accuracy_high": score + 0.1}
         metrics |= {"parameters": 11e6, "per_second": 90, "pretrained": 1}
         row = _row(key, score, 7200 + 5 * number, 5, 0, metrics=metrics, number=number)
-        record.add(EVALUATIONS, [row | {"stage": "compare", "stage_key": "compare-1"}])
+        ids, rates = {"stage": "compare", "stage_key": "compare-1"}, {"precision": 1, "recall": 1}
+        record.add(EPOCHS, [ids | epoch | {"metrics": rates} for epoch in _curve(key, score, 2, 1)])
+        record.add(EVALUATIONS, [row | ids])
     plan = {"stage_key": "compare-1", "folds": 5, "variants": variants, "seconds": 0}
     folder.write_json("comparison.json", plan)
 

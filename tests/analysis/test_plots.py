@@ -17,9 +17,8 @@ def line(axes, label):
 
 
 @pytest.mark.parametrize("name", plots.__all__)
-def test_every_plot_labels_its_axes_and_says_synthetic(run, invented, name):
-    if name == "comparison":
-        run = open_run(invented("compared", stages=["compare"]))
+def test_every_plot_labels_its_axes_and_says_synthetic(invented, name):
+    run = open_run(invented(stages=["sweep", "verdict", "evolve", "train", "compare"], extras=True))
     plot = getattr(plots, name)(open_runs(run.folder) if name == "scores_by_run" else run)
     assert plot.axes[0].get_xlabel()
     assert plot.axes[0].get_ylabel()

@@ -39,6 +39,7 @@ def plot_texts(page):
         ({"stages": []}, "stopped before there was a test score"),
         ({"stages": ["sweep"], "trials": 1}, "no better than the default settings"),
         ({"stages": ["evolve"], "generations": 1, "population": 1}, "No model is trained yet"),
+        ({"stages": ["sweep", "verdict"]}, "<b>Verdict: better."),
         ({"stages": ["train"]}, "Missed defects"),
         ({"stages": ["sweep"], "error": "Out of memory"}, "24 of 24 failed. Commonest error: Out"),
         ({"stages": ["evolve"], "error": MARKUP}, "Commonest error: &lt;img"),
@@ -95,5 +96,5 @@ def test_opens_in_a_browser_with_no_error_and_no_request(invented):
         assert page.evaluate("document.documentElement.scrollWidth") <= 1280
     assert complaints == []
     assert requests == [url]
-    assert len(widths) == 14  # every plot of a run, and one mistake
+    assert len(widths) == 15  # every plot of a run, and one mistake
     assert all(widths)

@@ -1,11 +1,12 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
 from optuna.trial import TrialState
 
-from insulab.analysis.run import open_run, open_runs
+from insulab.analysis.run import SPEED, open_run, open_runs
 from insulab.errors import InputError
 from insulab.store.lease import Lease
 from insulab.store.record import Record
@@ -39,6 +40,29 @@ def test_the_summary_gives_the_score_the_controls_and_the_notes(invented):
     facts = json.loads(json.dumps(run.to_json(), allow_nan=False))
     assert (facts["state"], facts["synthetic"], facts["test"]) == ("finished", True, run.test)
     assert facts["stages"]["sweep"]["evaluations"] == {"complete": 16, "pruned": 8, "failed": 0}
+
+
+@pytest.mark.parametrize(
+    ("changes", "says"),
+    [
+        ({}, r"better\. .* by \+0\.050 \(95% interval \+0\.010 to \+0\.090\); trial \d+ goes on"),
+        ({"reading": "worse", "goes_on": 0}, r"Verdict: worse\. .*; the defaults go on\."),
+        ({"reading": None, "reason": "too few groups"}, "no verdict on the sweep: too few groups"),
+        ({"winner": None}, "It stopped before"),
+    ],
+)
+def test_the_summary_opens_with_the_verdict(invented, changes, says):
+    folder = invented(stages=["sweep", "verdict"])
+    change_stage(folder, "verdict", **changes)
+    assert re.search(says, open_run(folder).summary().splitlines()[1])
+
+
+def test_the_pareto_front_is_the_trials_that_none_beats_in_both(invented):
+    run = open_run(invented(stages=["sweep"], trials=60))
+    merits = run.rows("sweep").query("status == 'complete'").set_index("key")[["value", SPEED]]
+    unbeaten = {key for key, own in merits.iterrows() if not (merits > own).all(axis=1).any()}
+    assert set(run.pareto_front["key"]) == unbeaten
+    assert len(unbeaten) > 1
 
 
 def test_superseded_rows_are_left_out(invented):

@@ -3,6 +3,7 @@
 Each returns a matplotlib figure, or None when the run does not hold enough to draw it.
 """
 
+from insulab.analysis.plots.choice import pareto_front, verdict
 from insulab.analysis.plots.compare import comparison, precision_recall_by_epoch
 from insulab.analysis.plots.evolve import ancestry, anchors, finalists, generations
 from insulab.analysis.plots.model import confusion, precision_recall, scores_by_run, training
@@ -25,6 +26,7 @@ __all__ = [
     "generations",
     "importances",
     "learning_curves",
+    "pareto_front",
     "precision_recall",
     "precision_recall_by_epoch",
     "score_by_setting",
@@ -33,4 +35,5 @@ __all__ = [
     "surface",
     "timeline",
     "training",
+    "verdict",
 ]

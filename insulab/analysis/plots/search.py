@@ -20,7 +20,8 @@ from insulab.analysis.plots.canvas import (
     value_label,
     whole_ticks,
 )
-from insulab.analysis.run import STAGES, Run
+from insulab.analysis.run import Run
+from insulab.store.tables import STAGES
 
 _LONGEST_PAUSE = 120.0  # seconds
 _NAMED_WORKERS = 16

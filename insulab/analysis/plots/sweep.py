@@ -23,7 +23,7 @@ from insulab.analysis.plots.canvas import (
     value_label,
     whole_ticks,
 )
-from insulab.analysis.run import Run
+from insulab.analysis.run import SPEED, Run
 from insulab.analysis.space import Range, ranges, space
 from insulab.analysis.summary import number
 
@@ -50,20 +50,19 @@ def score_by_setting(run: Run) -> Plot | None:
 
 
 def speed_by_setting(run: Run) -> Plot | None:
-    """The time of an epoch against each swept setting."""
-    pace = run.epochs.groupby("key")["seconds"].median().to_dict()
-    trials = run.rows("sweep").assign(pace=lambda rows: rows["key"].map(pace)).dropna(subset="pace")
-    if trials.empty:
+    """How fast each trial's model runs, against each swept setting."""
+    trials = run.rows("sweep")
+    if SPEED not in trials or (trials := trials.dropna(subset=SPEED)).empty:
         return None
     plot = Plot(
         "Speed against each setting",
-        "Lower is faster. A larger k cuts a string into fewer patches, so it is cheaper to train "
-        "and to run. Among settings that score alike, take the faster. Times also move with "
-        "whatever else the machine was doing.",
+        "Higher is faster, as timed on the validation split. Where k is swept, a larger one cuts "
+        "a string into fewer patches. Among settings that score alike, take the faster. Times "
+        "also move with whatever else the machine was doing.",
         run.synthetic,
     )
-    _by_setting(plot, run, trials, "pace", "seconds per epoch")
-    plot.axes[0].set_ylim(0, 1.1 * trials["pace"].max())
+    _by_setting(plot, run, trials, SPEED, f"{run.unit}s a second")
+    plot.axes[0].set_ylim(0, 1.1 * trials[SPEED].max())
     return plot
 
 
@@ -75,8 +74,11 @@ def _by_setting(plot: Plot, run: Run, trials: pd.DataFrame, y: str, label: str) 
             _scale(axes, "x", span)
             for edge in (span.low, span.high):
                 axes.axvline(edge, color=GREY, linestyle="--", linewidth=0.8)
+        elif trials[key].dtype.kind in "if" and trials[key].notna().all():
+            trial_dots(axes, trials, key, y, _winner(run))
         else:
-            named = trials.assign(**{key: trials[key].map(number).map(plain)})
+            names = trials[key].astype(object).fillna("null").map(number).map(plain)
+            named = trials.assign(**{key: names})
             trial_dots(axes, named, key, y, _winner(run))
             axes.margins(x=0.25)
         axes.set_xlabel(key)

@@ -98,12 +98,12 @@ class Trainer:
         self.history.append(epoch)
         return epoch
 
-    def train(self, done: int) -> Pass:
-        """One pass over the training split, after `done` earlier ones."""
+    def train(self, done: int, steps: int | None = None) -> Pass:
+        """One pass over the training split, after `done` earlier ones, or its first `steps`."""
         rng = np.random.default_rng([self.seed, done])
         torch.manual_seed(int(rng.integers(2**62)) + self.team.rank)
         order, size = rng.permutation(self.task.size("train")).tolist(), self.settings.batch_size
-        batches = [order[first : first + size] for first in range(0, len(order), size)]
+        batches = [order[first : first + size] for first in range(0, len(order), size)[:steps]]
 
         self.model.train()
         total = torch.zeros((), device=self.hardware.device)

@@ -3,6 +3,7 @@ import runpy
 from pathlib import Path
 
 import pytest
+import torch
 
 from insulab.study import load_study
 
@@ -31,3 +32,10 @@ def test_the_studies_shown_are_valid(text, tmp_path):
 def test_links_lead_somewhere(page):
     links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_example_of_ga_gd_beats_its_default_start():
+    [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "ga-gd.md").read_text(), re.S)
+    torch.manual_seed(0)
+    exec(code, names := {})
+    assert names["result"].loss < names["result"].default_loss

@@ -18,6 +18,7 @@ from ray.job_submission import JobSubmissionClient
 from insulab.errors import STOPPED, InputError, InsulabError
 
 STOP_SECONDS = 60  # for a driver to store its last rows, before Ray kills it
+WATCH_SECONDS = 30  # between asking after a job whose log is being followed
 
 _TIMEOUTS = (5, 120)  # to connect, and to answer
 _CHATTY_LOGGERS = (
@@ -129,8 +130,17 @@ class Job:
             async for text in client.tail_job_logs(self.id):
                 show(text)
 
+        async def watched() -> None:
+            # A connection that drops without a word would leave the tail waiting for ever.
+            tailing, ended = asyncio.create_task(tail()), False
+            while not (await asyncio.wait([tailing], timeout=WATCH_SECONDS))[0]:
+                if ended:
+                    return
+                ended = self.state().has_ended
+            await tailing
+
         with self.client() as client:
-            asyncio.run(tail())
+            asyncio.run(watched())
 
     def stop(self) -> bool:
         """End the job and wait for that. False if it had ended already."""

@@ -139,6 +139,21 @@ def test_a_new_ray_worker_waits_out_an_outage(ray_head, tmp_path):
     assert b"patient: True" in subprocess.check_output(command, cwd=tmp_path, env=variables)
 
 
+def test_following_ends_with_the_job_even_if_its_log_goes_silent(ray_head, tmp_path):
+    (tmp_path / "follow.py").write_text(
+        "import asyncio, pathlib, sys\n"
+        "from insulab.cluster import jobs\n"
+        "async def silence(job): yield await asyncio.Future()\n"
+        "job, jobs.WATCH_SECONDS = jobs.Job(jobs.Cluster(sys.argv[1]), 'silent'), 0.2\n"
+        "job.cluster.client.tail_job_logs = silence\n"
+        "job.start('true', pathlib.Path.cwd()); job.follow(print); print(job.state().name)\n"
+    )
+    variables = os.environ | {"RAY_AUTH_TOKEN": ray_head.token}
+    command = [sys.executable, "follow.py", ray_head.address]
+    printed = subprocess.check_output(command, cwd=tmp_path, env=variables, timeout=200)
+    assert printed.strip() == b"succeeded"
+
+
 def test_ctrl_c_stops_the_job(start, ray_head, s3_bucket, tiny_study):
     submit = start("submit", tiny_study, f"storage={s3_bucket}", "--address", ray_head.address)
     assert any("Running entrypoint" in line for line in submit.stderr)

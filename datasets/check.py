@@ -6,12 +6,13 @@ from typing import Any
 
 from insulab.datasets.classes import roles
 from insulab.datasets.groups import by_group, describe_leak, leaks
-from insulab.datasets.loading import measure_scale
+from insulab.datasets.loading import for_a_search, measure_scale
 from insulab.datasets.problems import Problem
 from insulab.datasets.sample import IGNORE, SPLITS, Dataset, Region
 from insulab.datasets.settings import DataSettings
 from insulab.datasets.sheet import contact_sheet
 from insulab.datasets.survey import Survey
+from insulab.errors import InputError
 
 _LEAK = "copies or related photos leak across splits. A run regroups them."
 
@@ -49,7 +50,7 @@ def findings(found: Survey, settings: DataSettings) -> dict[str, Any]:
         "groups": len(by_group(photos)),
         "leaking_groups": len(leaks(photos)),
         "scale": settings.scale or measure_scale(p for p in photos if p.split != "test"),
-        "notes": notes if photos else [],
+        "notes": [*(notes if photos else ()), *_obstacles(found, settings)],
         "problems": [
             {
                 "file": problem.file,
@@ -72,6 +73,16 @@ def sheet_of(found: Survey, settings: DataSettings, result: dict[str, Any]) -> b
     scale = result["scale"] or measure_scale(photos)
     dataset = Dataset(found.root, photos, roles(photos, settings)[0], scale=scale)
     return contact_sheet(dataset, class_names(result))
+
+
+def _obstacles(found: Survey, settings: DataSettings) -> list[str]:
+    """Why sound files are still not enough to train on. They may yet be scored or converted."""
+    try:
+        if not any(problem.fatal for problem in found.problems):
+            for_a_search(found, settings, seed=0)
+    except InputError as error:
+        return [f"A run cannot train on this: {error}"]
+    return []
 
 
 def _shape(region: Region) -> str:

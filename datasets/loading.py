@@ -19,7 +19,10 @@ _CAUSES_SHOWN = 10
 
 def load_dataset(settings: DataSettings, seed: int) -> Dataset:
     """The data set for a search. Every photo has a split, and no group lies in two."""
-    found = survey(settings)
+    return for_a_search(survey(settings), settings, seed)
+
+
+def for_a_search(found: Survey, settings: DataSettings, seed: int) -> Dataset:
     dataset = usable(found, settings)
     require_stated(found.labels, dataset.photos, settings)
     labels = {label for photo in dataset.photos for label in labels_of(photo)}

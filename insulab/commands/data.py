@@ -49,7 +49,7 @@ def check(
     label_frame: Frame = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Decode every photo, and list all problems. Exits with 2 if any would stop a run."""
+    """Decode every photo, and list all problems. Exits with 2 if a file must be corrected."""
     settings = _settings(path, label_format, class_map, group_pattern, group_by_folder, label_frame)
     from insulab.datasets.check import findings, sheet_of
     from insulab.datasets.classes import require_stated
@@ -173,6 +173,6 @@ def _describe(result: dict[str, Any]) -> str:
         lines += ["", f"{severity}: {cause}", *(f"  {place}" for place in shown)]
         if len(shown) < len(places):
             lines.append(f"  and {len(places) - len(shown):,} more, which --json lists")
-    lines += [] if causes else ["", "No problems found."]
+    lines += [] if causes else ["", "No file has a problem."]
     # Names come from the user's files, and must not steer the terminal.
     return "\n".join("".join(c if c.isprintable() else "?" for c in line) for line in lines)

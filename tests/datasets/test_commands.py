@@ -57,3 +57,9 @@ def test_synth_then_convert_keeps_the_objects(data_folder, tmp_path):
     )
     assert (before["synthetic"], after["format"]) == (True, "labelme")
     assert after["objects"] == before["objects"] != {}
+
+
+def test_check_says_when_sound_files_are_not_enough_to_train_on(data_folder, tmp_path):
+    result = data("check", data_folder(LEAKING), "--sheet", tmp_path / "sheet.jpg")
+    assert result.exit_code == 0
+    assert "A run cannot train on this: " in result.stdout

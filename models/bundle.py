@@ -2,7 +2,8 @@
 
 import base64
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, Self
@@ -66,6 +67,17 @@ class Bundle:
 
     def weights(self) -> bytes:
         return self._checked(_WEIGHTS, self.description["sha256"])
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        """Around putting the weights into their network."""
+        try:
+            yield
+        except RuntimeError:
+            raise InputError(
+                f"The weights in {self.folder} do not fit the network that its {_DESCRIPTION} "
+                "describes. Undo any edit of that file, or use the insulab that trained it."
+            ) from None
 
     def graph(self) -> bytes:
         """Of an exported bundle."""

@@ -6,7 +6,7 @@ import typer
 
 import insulab
 from insulab.commands.common import JsonOption, show
-from insulab.commands.results import ClassifierOption, IdsOption, LeastScoreOption
+from insulab.commands.results import ClassifierOption, DetailOption, IdsOption, LeastScoreOption
 
 COMMANDS = ("inspect", "export")
 
@@ -26,6 +26,7 @@ def inspect(
     out: Annotated[str, typer.Option(help="A new folder, or one to resume; on disk or S3.")],
     detector: Annotated[str | None, typer.Option(help="The bundle that finds strings.")] = None,
     classifier: ClassifierOption = None,
+    detail: DetailOption = None,
     boxes: Annotated[
         str | None, typer.Option(help="A COCO results file, in the detector's place.")
     ] = None,
@@ -45,10 +46,6 @@ def inspect(
     most_blur: Annotated[
         float | None,
         _option("Judging", "Likewise. By default 0.06 of its thickness; 1 allows all."),
-    ] = None,
-    detail: Annotated[
-        int | None,
-        _option("Judging", "Seek small objects at this long side, not the bundle's. 0: do not."),
     ] = None,
     precision: Annotated[
         Literal["auto", "float32", "bfloat16"], _option("Judging", "Of bundles not exported.")

@@ -15,6 +15,10 @@ IdsOption = Annotated[
     str | None,
     typer.Option(help="The COCO labels whose ids a results file uses, if they lie elsewhere."),
 ]
+DetailOption = Annotated[
+    int | None,
+    typer.Option(help="Seek small objects at this long side, not the detector's own. 0: do not."),
+]
 LeastScoreOption = Annotated[
     float | None, typer.Option(help="At which a results file's boxes count. By default 0.5.")
 ]
@@ -26,6 +30,7 @@ def evaluate(
     ],
     data: Annotated[str, typer.Argument(help="A folder of labelled photos, or s3://...")],
     classifier: ClassifierOption = None,
+    detail: DetailOption = None,
     ids: IdsOption = None,
     least_score: LeastScoreOption = None,
     as_json: JsonOption = False,
@@ -37,11 +42,18 @@ def evaluate(
     outside = bundle.lower().endswith(".json")
     if not outside and (ids or least_score is not None):
         raise InputError("--ids and --least-score are for a COCO results file. Leave them out.")
-    if outside or classifier:
+    if outside and detail is not None:
+        raise InputError("--detail is for a detector's bundle. Leave it out.")
+    if outside or classifier or detail is not None:
         from insulab.models.inspection import scoring
         from insulab.models.inspection.settings import Options
 
-        options = {"classifier": classifier, "ids": ids, "least_score": least_score}
+        options = {
+            "classifier": classifier,
+            "detail": detail,
+            "ids": ids,
+            "least_score": least_score,
+        }
         first = {"boxes" if outside else "detector": bundle}
         scores = scoring.evaluate(data, Options.given(options | first))
     else:

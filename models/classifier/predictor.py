@@ -58,7 +58,8 @@ class Classifier:
         self.scale = DataSettings(**stored["data"]).scale
         self._hardware = Hardware.detect("float32" if bundle.exported else precision)
         network = build_network(self.settings, len(self.classes) - 1)
-        network.load_state_dict(load(bundle.weights()))
+        with bundle.loading():
+            network.load_state_dict(load(bundle.weights()))
         self.network = self._hardware.place(network).eval()
         self.parameters = sum(parameter.numel() for parameter in network.parameters())
         self._prepared: dict[Hardware, nn.Module] = {}

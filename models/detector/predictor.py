@@ -46,7 +46,8 @@ class Detector:
         self._hardware = Hardware.detect("float32" if bundle.exported else precision)
         anchors = weights.get("rpn.anchors", torch.empty(0, 5))
         network = build_network(self.settings, len(self.classes), anchors, self.masks)
-        network.load_state_dict(weights)
+        with bundle.loading():
+            network.load_state_dict(weights)
         self.parameters = sum(parameter.numel() for parameter in network.parameters())
         for module in list(network.modules()):
             if isinstance(module, ResNet | FeaturePyramidNetwork):

@@ -67,5 +67,5 @@ def _sheet(panels: Sequence[tuple[str, np.ndarray]], height: int) -> Pixels:
         zoom = min(_PANEL / panel.shape[1], height / len(panel))
         size = max(1, int(panel.shape[1] * zoom)), max(1, int(len(panel) * zoom))
         sheet[top : top + size[1], left : left + size[0]] = np.atleast_3d(cv2.resize(panel, size))
-        tag(sheet, title, left, top - 2, (255, 255, 255), _TITLE, [])
+        tag(sheet, title, (left, top - band + 8), (255, 255, 255), _TITLE)
     return sheet

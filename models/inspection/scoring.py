@@ -44,7 +44,9 @@ def evaluate(data: str, options: Options) -> dict[str, Any]:
         thresholds = dict.fromkeys(classes, options.least_score)
         masks = any(one.region.outline for own in first.found.values() for one in own)
     tallies = {}
-    if classifier:
+    if not classifier:
+        require_known((*dataset.classes.strings, *dataset.classes.defects), classes, dataset)
+    else:
         dataset = classifier.in_own_classes(dataset)
         if not first.roles.strings or not any(_strings(p, dataset.classes) for p in dataset.photos):
             raise InputError(

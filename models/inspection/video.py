@@ -1,5 +1,6 @@
 """Reading a video, and writing it again with its findings."""
 
+import os
 import posixpath
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ class Video:
     """A file, a stream or a camera, read once from its start."""
 
     def __init__(self, source: str | int, name: str) -> None:
+        # What goes wrong is said once, by us. OpenCV would repeat an address with its password.
+        os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
         cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
         if isinstance(source, int):
             self._capture = cv2.VideoCapture(source)

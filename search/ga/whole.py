@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from insulab.models.loop import Trainer, copied, initial_model
 from insulab.models.task import Batch, HasAnchors, HasFitness
@@ -32,6 +32,8 @@ class WholeFitness:
         self._task = subject.task()
         self._model = initial_model(self._task, subject.recipe.seed)
         self._default = copied(self._model.state_dict())
+        norms = (m for m in self._model.modules() if isinstance(m, nn.modules.batchnorm._BatchNorm))
+        self._new_norms = {m: m.momentum or 0 for m in norms if _is_new(m.running_var)}
         self._validation = [self._task.batch("val", part, None) for part in course.validation]
         self._minibatch = lru_cache(_KEPT)(self._load)
 
@@ -58,6 +60,9 @@ class WholeFitness:
                     return Result(None, step, metrics)
                 model.train()
             set_rate(trainer.optimiser, recipe.train, step, job.steps)
+            for norm, momentum in self._new_norms.items():
+                # Else a short run would be validated with statistics that are still mostly 0 and 1.
+                norm.momentum = max(momentum, 2 / (step + 2))
             trainer.step(_on(trainer, self._minibatch(step)))
 
         trained, state = None, model.state_dict()
@@ -83,6 +88,10 @@ class WholeFitness:
     def _load(self, step: int) -> Batch:
         seed = (self._subject.recipe.seed, step)
         return self._task.batch("train", self._course.minibatches[step], seed)
+
+
+def _is_new(variances: Tensor | None) -> bool:
+    return variances is not None and bool((variances == 1).all())
 
 
 def _on(trainer: Trainer, batch: Batch) -> Batch:

@@ -13,7 +13,6 @@ import argparse
 import json
 import statistics
 import sys
-import tempfile
 from dataclasses import replace
 
 from scipy import stats
@@ -21,15 +20,9 @@ from scipy import stats
 from insulab.analysis.plots.canvas import BLUE, ORANGE, RED, Plot
 from insulab.datasets.loading import load_dataset
 from insulab.models.loop import Trainer, initial_model
-from insulab.search.ga.evolution import Evolution
-from insulab.search.ga.genomes import stored_genes
-from insulab.search.ga.judge import Books
-from insulab.search.ga.modules import some_workers
+from insulab.search.ga.alone import evolve_alone
 from insulab.search.ga.settings import EvolveSettings
 from insulab.search.ga.subject import Subject
-from insulab.store.files import open_folder
-from insulab.store.record import Record
-from insulab.store.tables import EVALUATIONS
 from insulab.study import load_study
 
 ADAM = {"train.optimizer": "adamw", "train.weight_decay": 0.05}
@@ -55,14 +48,9 @@ COLOURS = {"SGD": BLUE, "Adam": ORANGE, "GA-GD": RED}
 def search(subject, mix):
     """The winner's genes, and the search's cost."""
     settings = EvolveSettings(**SEARCH, **mix)
-    with tempfile.TemporaryDirectory() as scratch, some_workers(0) as workers:
-        folder = open_folder(scratch)
-        with Record(folder) as record:
-            outcome = Evolution(subject, settings, workers, Books(folder, record, "search")).run()
-            rows = record.rows(EVALUATIONS)
-        [winner] = [row for row in rows if row["key"] == outcome["winner"]["key"]]
-        each = settings.steps + settings.examples / subject.recipe.train.batch_size / 3
-        return stored_genes(folder, winner), len(rows) * each
+    genes, _, rows = evolve_alone(subject, settings)
+    each = settings.steps + settings.examples / subject.recipe.train.batch_size / 3
+    return genes, len(rows) * each
 
 
 def train(subject, seed, epochs, values, mix=None, test=False):

@@ -13,7 +13,6 @@ import io
 import json
 import resource
 import statistics
-import tempfile
 import time
 from functools import partial
 
@@ -26,12 +25,9 @@ from torch.utils.data import TensorDataset
 from insulab.cluster.session import ray_session
 from insulab.models.settings import Recipe, TrainSettings
 from insulab.progress import console
-from insulab.search.ga.evolution import Evolution
-from insulab.search.ga.judge import Books
-from insulab.search.ga.modules import module_subject, some_workers
+from insulab.search.ga.alone import evolve_alone, on_ray
+from insulab.search.ga.modules import module_subject
 from insulab.search.ga.settings import EvolveSettings
-from insulab.store.files import open_folder
-from insulab.store.record import Record
 
 STEPS, BATCH, VALIDATION, POPULATION = 10, 16, 256, 64
 
@@ -57,16 +53,13 @@ def examples(count):
     return features, (features[:, :8].sum(1) > 0).long()
 
 
-def ours(build, generations, workers, population=POPULATION):
+def ours(build, generations, workers=None, population=POPULATION):
     data = (TensorDataset(*examples(count)) for count in (STEPS * BATCH, VALIDATION))
     recipe = Recipe(train=TrainSettings(batch_size=BATCH))
     subject = module_subject(build, functional.cross_entropy, *data, recipe)
     plain = {"finalists": 0, "prune": False, "random_control": False, "examples": VALIDATION}
     settings = EvolveSettings(layers=[""], population=population, generations=generations, **plain)
-    with tempfile.TemporaryDirectory() as scratch, Record(folder := open_folder(scratch)) as record:
-        evolution = Evolution(subject, settings, workers, Books(folder, record, "benchmark"))
-        evolution.run()
-    return evolution.judge.evaluated
+    return len(evolve_alone(subject, settings, workers).rows)
 
 
 def theirs(search, build, generations):
@@ -87,20 +80,19 @@ def speeds(contenders, rounds):
 
 
 def against_libraries(build, generations, rounds):
-    with some_workers(0) as here:
-        contenders = {
-            "insulab": partial(ours, build, generations, here),
-            "EvoTorch": partial(theirs, peers.evotorch_search, build, generations),
-            "PyGAD": partial(theirs, peers.pygad_search, build, generations),
-        }
-        return speeds(contenders, rounds)
+    contenders = {
+        "insulab": partial(ours, build, generations),
+        "EvoTorch": partial(theirs, peers.evotorch_search, build, generations),
+        "PyGAD": partial(theirs, peers.pygad_search, build, generations),
+    }
+    return speeds(contenders, rounds)
 
 
-def on_ray(rounds):
+def with_ray(rounds):
     (small, _), found = CASES["small head"], {"small head": {}, "CNN": {}}
     with ray_session(None, io.StringIO()):
         for count in (1, 2):
-            with some_workers(count) as pool:
+            with on_ray(count) as pool:
                 for case, own in found.items():
                     search = partial(ours, *CASES[case], pool)
                     own |= speeds({f"insulab, {count} on Ray": search}, rounds)
@@ -109,7 +101,7 @@ def on_ray(rounds):
 
 
 def driver_memory():
-    with some_workers(2) as pool:
+    with on_ray(2) as pool:
         ours(partial(head, 2000), 3, pool, population=200)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
@@ -127,7 +119,7 @@ def main():
         return
 
     found = {case: against_libraries(*work, options.rounds) for case, work in CASES.items()}
-    for case, more in on_ray(options.rounds).items():
+    for case, more in with_ray(options.rounds).items():
         found[case] |= more
     medians = {c: {n: statistics.median(s) for n, s in own.items()} for c, own in found.items()}
     ratios = {c: own["insulab"] / max(own["EvoTorch"], own["PyGAD"]) for c, own in medians.items()}

@@ -1,35 +1,26 @@
 """GA-GD for any `torch.nn.Module`, loss and data, without a study."""
 
-import io
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import pandas as pd
+import pyarrow as pa
 import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.utils.data import Dataset, default_collate
 
 from insulab.analysis.frames import to_frame
-from insulab.cluster.capacity import await_room, search_crew
-from insulab.cluster.pool import Pool
-from insulab.cluster.session import ray_session
-from insulab.cluster.settings import Resources
 from insulab.datasets.sample import Split
 from insulab.errors import InputError
 from insulab.models.settings import Recipe, TrainSettings
 from insulab.models.task import Batch, Task
-from insulab.search.ga.evolution import Evolution, Workers
-from insulab.search.ga.genomes import stored_genes
-from insulab.search.ga.judge import Books
+from insulab.search.ga.alone import evolve_alone, on_ray
 from insulab.search.ga.settings import EvolveSettings
 from insulab.search.ga.subject import Subject
-from insulab.store.files import open_folder
-from insulab.store.record import Record, read_table
 from insulab.store.tables import EVALUATIONS
 
 Criterion = Callable[[Tensor, Tensor], Tensor]
@@ -71,17 +62,14 @@ def ga_gd(
     if not settings.generations or any(key.startswith("model.") for key in settings.settings):
         raise InputError("ga_gd needs a generation or more, and evolves only `train.` settings.")
     subject = module_subject(build, loss, train, val, recipe)
-    with TemporaryDirectory(prefix="insulab-") as scratch, some_workers(workers) as crew:
-        folder = open_folder(scratch)
-        with Record(folder) as record:
-            outcome = Evolution(subject, settings, crew, Books(folder, record, "module")).run()
-            [winner] = record.rows(EVALUATIONS, key=outcome["winner"]["key"])
-        genes, rows = stored_genes(folder, winner), to_frame(read_table(folder, EVALUATIONS))
+    with on_ray(workers) if workers else nullcontext() as pool:
+        genes, outcome, rows = evolve_alone(subject, settings, pool)
     torch.manual_seed(seed)
     model = build()
     model.load_state_dict(genes.state, strict=False)
-    default, remarks = outcome["default_value"], outcome["remarks"]
-    return Evolved(model, genes.settings, winner["value"], default, remarks, rows)
+    losses = outcome["winner"]["value"], outcome["default_value"]
+    table = to_frame(pa.Table.from_pylist(rows, EVALUATIONS.schema))
+    return Evolved(model, genes.settings, *losses, outcome["remarks"], table)
 
 
 def module_subject(
@@ -97,18 +85,6 @@ def module_subject(
     task = _BatchedModule(build, loss, data)
     kind = _BatchedModule if task.can_batch() else _Module
     return Subject(recipe, partial(_task, kind(build, loss, data)))
-
-
-@contextmanager
-def some_workers(count: int) -> Iterator[Workers]:
-    """With 0, this process does the work."""
-    if not count:
-        yield _ThisProcess()
-        return
-    with ray_session(None, io.StringIO()):
-        await_room(crew := search_crew(Resources(workers=count)))
-        with Pool(crew) as pool:
-            yield pool
 
 
 def _task(task: "_Module", settings: object) -> Task:
@@ -172,13 +148,3 @@ class _BatchedModule(_Module):
         except RuntimeError:
             return False
         return True
-
-
-class _ThisProcess:
-    def share(self, make: Callable[[], Callable[[Any], Any]]) -> Any:
-        return make()
-
-    def run(
-        self, make: Any, jobs: Iterable[Any], *, survive: bool = False
-    ) -> Iterator[tuple[int, Any]]:
-        return enumerate(map(make, jobs))

@@ -1,8 +1,8 @@
 import pytest
 
+from insulab.search.ga.alone import ThisProcess
 from insulab.search.ga.evolution import Evolution
 from insulab.search.ga.judge import Books
-from insulab.search.ga.modules import some_workers
 from insulab.search.ga.settings import EvolveSettings
 from insulab.search.ga.subject import Subject
 from insulab.store.files import open_folder
@@ -30,8 +30,8 @@ def evolve(tmp_path):
     def run(subject, name="run", **settings):
         folder = open_folder(tmp_path / name)
         chosen = EvolveSettings(**{"population": 6, "generations": 3, **settings})
-        with Record(folder) as record, some_workers(0) as workers:
-            outcome = Evolution(subject, chosen, workers, Books(folder, record, "key")).run()
+        with Record(folder) as record:
+            outcome = Evolution(subject, chosen, ThisProcess(), Books(folder, record, "key")).run()
             return outcome, record.rows(EVALUATIONS)
 
     return run

@@ -12,7 +12,7 @@ from torch.utils.data import TensorDataset
 from insulab.cluster.session import ray_session
 from insulab.errors import InputError, InsulabError
 from insulab.search import ga_gd
-from insulab.search.ga.modules import some_workers
+from insulab.search.ga.alone import on_ray
 
 POINTS = torch.randn(96, 2, generator=torch.Generator().manual_seed(0))
 TRAIN, VAL = (TensorDataset(part, (part.prod(1) > 0).long()) for part in POINTS.split(64))
@@ -83,6 +83,6 @@ def test_two_ray_workers_give_what_this_process_gives():
 
 @pytest.mark.usefixtures("ray_running")
 def test_a_job_that_keeps_killing_its_worker_is_given_up_and_the_rest_go_on():
-    with some_workers(1) as pool:
+    with on_ray(1) as pool:
         crashing = pool.share(lambda: lambda job: job or os._exit(1))
         assert dict(pool.run(crashing, [1, 0, 2], survive=True)) == {0: 1, 1: None, 2: 2}

@@ -8,7 +8,7 @@ demo: $(VENV)/installed
 	$(BIN)/insulab run demo
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --durations 10
 
 lint: types
 	$(BIN)/ruff check .

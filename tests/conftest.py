@@ -22,3 +22,11 @@ def private_machine(tmp_path_factory):
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("INSULAB_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Under xdist, tests that share a costly fixture go to one process."""
+    for item in items:
+        group = "the finished run" if "watched_run" in item.fixturenames else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

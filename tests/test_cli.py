@@ -58,6 +58,10 @@ def test_a_folder_that_is_no_bundle(refusal):
     assert "holds no bundle.json" in refusal("evaluate", ".", ".")
 
 
+def test_an_inspection_without_a_model(refusal):
+    assert "Give --detector, --classifier" in refusal("inspect", ".", "--out", "runs")
+
+
 def test_help_and_opening_a_run_need_neither_torch_nor_ray():
     script = (
         "import sys, insulab.cli, insulab.study, insulab.analysis.run;"

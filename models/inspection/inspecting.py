@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from insulab.errors import InputError
+from insulab.errors import InputError, InsulabError
 from insulab.models.examination import settings_of
 from insulab.models.inspection.findings import UNREADABLE, Origin, Report, unreadable
 from insulab.models.inspection.flight import Flight, Shot, file_at, inspect_shot, version_of
@@ -47,6 +47,8 @@ class Inspection:
         place = None if camera else open_folder(source)
         moving = not place or (source.lower().endswith(VIDEO_SUFFIXES) and place.exists(""))
         _check(options, moving, bool(camera) or options.live, bool(spread))
+        if not options.detector and not options.boxes:
+            say("Without a detector, each whole picture is judged as one string.")
         if camera:
             return self._watch(*camera, paced=False)
         assert place is not None
@@ -68,6 +70,7 @@ class Inspection:
             )
             if not boxes.roles.strings:
                 raise InputError(f"{options.boxes} has no class of strings. Name it `insulator`.")
+            say(boxes.note)
         inspector = Inspector.load(options, boxes)
         with open_journal(self.out, self._asked(str(place), boxes), self.on_stop) as journal:
             shots = self._left(flight, journal)
@@ -142,15 +145,22 @@ class Inspection:
             reporter, inspected, started = Reporter(inspector, journal.out), 0, time.perf_counter()
             say(f"Watching {name}. Ctrl-C ends it, and writes the tables.")
             where = vehicle.position if vehicle else lambda: ()
+            lost = False
             with suppress(KeyboardInterrupt), Feed(video, first, paced, where) as feed:
                 for picture in feed:
                     journal.add(report := reporter(picture))
                     inspected += 1
                     if vehicle:
                         vehicle.tell(report)
-                say(f"{name} gives no more frames.")
+                lost = not paced
             pace = _pace(inspected, started) | {"dropped": video.passed - inspected}
-            return self._conclude(journal) | pace
+            summary = self._conclude(journal) | pace
+        if lost:
+            raise InsulabError(
+                f"{name} gives no more frames. The tables in {self.out} hold those so far, "
+                "and the same command adds to them."
+            )
+        return summary
 
     def _asked(self, source: str, boxes: Boxes | None = None) -> dict[str, Any]:
         """All that decides the output. A model is known by its content, wherever it lies."""

@@ -29,6 +29,7 @@ class Boxes:
     found: dict[str, list[Detection]]  # by the photo's name
     roles: Classes
     digest: str
+    note: str  # how the ids were read, since those of another split would fit too
 
 
 class _Result(coco._Annotation):
@@ -37,6 +38,7 @@ class _Result(coco._Annotation):
 
 
 class _Ids(NamedTuple):
+    file: str
     images: dict[str, str]
     categories: dict[str, str]
 
@@ -47,17 +49,23 @@ class _Photos:
     def __init__(self, folder: Folder, photos: Iterable[str]) -> None:
         self._root, self._by_stem = names.fold(str(folder)), defaultdict[str, list[str]](list)
         for photo in photos:
-            self._by_stem[names.stem(photo)].append(photo)
+            self._by_stem[_key(photo)].append(photo)
 
     def meant_by(self, stated: str) -> list[str]:
         path, stem = posixpath.normpath(names.fold(stated)), names.stem(stated)
         return [
             photo
-            for photo in self._by_stem.get(stem, ())
+            for photo in self._by_stem.get(_key(stated), ())
             if path == stem
             or f"{self._root}/{names.fold(photo)}".endswith(f"/{path}")
             or path.endswith(f"/{names.fold(photo)}")
         ]
+
+
+def _key(path: str) -> str:
+    """YOLO gives 000986.jpg the id 986."""
+    stem = names.stem(path)
+    return stem.lstrip("0") if stem.isdecimal() else stem
 
 
 def read_boxes(
@@ -72,7 +80,7 @@ def read_boxes(
     index, found = _Photos(folder, photos), defaultdict[str, list[Detection]](list)
     with _reading(file):
         records = parsed = parse_json(content := read_file(file))
-        table = _ids_in(parsed) if isinstance(parsed, dict) else None
+        table = _ids_in(file, parsed) if isinstance(parsed, dict) else None
         if table:  # whole COCO labels, which explain themselves and need no scores
             records = [{"score": 1} | one for one in parsed.get("annotations") or ()]
         if not isinstance(records, list) or not records:
@@ -80,7 +88,7 @@ def read_boxes(
         results = [_Result.model_validate(record) for record in records]
     if ids:
         with _reading(ids):
-            table = _ids_in(parse_json(read_file(ids)))
+            table = _ids_in(ids, parse_json(read_file(ids)))
     with _reading(file):
         table = table or _ids_among(listing, index, results)
         labels = _labels(results, table, settings)
@@ -99,13 +107,16 @@ def read_boxes(
     classes, _ = roles([Photo(file, 0, 0, "", regions)], settings)
     if not classes.strings and len(set(labels.values())) == 1:
         classes = replace(classes, strings=classes.defects, defects=())
-    return Boxes(dict(found), classes, digest_of(content + repr(table).encode()))
+    how = f"by the ids in {table.file}" if table and by_id else "by their names"
+    note = f"{len(regions):,} of the {len(results):,} results are for these photos, {how}."
+    return Boxes(dict(found), classes, digest_of(content + repr([by_id, labels]).encode()), note)
 
 
-def _ids_in(parsed: Any) -> _Ids:
+def _ids_in(file: str, parsed: Any) -> _Ids:
     labels = coco._File.model_validate(parsed)
     images = map(coco._Image.model_validate, labels.images)
-    return _Ids({i.id: i.file_name for i in images}, {c.id: c.name for c in labels.categories})
+    categories = {category.id: category.name for category in labels.categories}
+    return _Ids(file, {image.id: image.file_name for image in images}, categories)
 
 
 def _ids_among(listing: Listing | None, index: _Photos, results: list[_Result]) -> _Ids | None:
@@ -114,7 +125,7 @@ def _ids_among(listing: Listing | None, index: _Photos, results: list[_Result]) 
     for file in coco.label_files(listing) if listing else ():
         assert listing is not None
         with Problems().catch(file):  # such as the results themselves
-            table = _ids_in(parse_json(listing.folder.read(file)))
+            table = _ids_in(file, parse_json(listing.folder.read(file)))
             if any(map(index.meant_by, table.images.values())):
                 tables.append(table)
     if len(tables) > 1:

@@ -79,6 +79,8 @@ def evaluate(data: str, options: Options) -> dict[str, Any]:
     scores = Results(matches).scores(thresholds, masks) | exam.facts()
     if isinstance(first, Detector):
         scores |= {"parameters": first.parameters, "photos_per_second": len(matches) / seconds}
+    else:
+        scores["notes"].append(first.note)
     if classifier:
         scores["string_ap50"] = Results(extracted).flat({_STRING: 0}, False)["ap50"]
         scores["detector_alone"] = None

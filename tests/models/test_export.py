@@ -1,19 +1,22 @@
+import json
 import shutil
 
-import numpy as np
 import pytest
 import torch
+from typer.testing import CliRunner
 
 import insulab
+from insulab.cli import app
 from insulab.datasets.photos import read_pixels
 from insulab.models import export as exporting
 from insulab.models.export import export
 
 
 @pytest.fixture(scope="module")
-def in_int8(classifier_bundle, scenes, tmp_path_factory):
-    model = insulab.load_model(classifier_bundle, "float32")
-    return model, export(model, tmp_path_factory.mktemp("int8"), scenes.root, int8=True)
+def in_int8(classifier_bundle, scenes):
+    words = ["export", str(classifier_bundle), "--int8", "--data", scenes.root, "--json"]
+    printed = CliRunner().invoke(app, words, catch_exceptions=False).stdout
+    return insulab.load_model(classifier_bundle, "float32"), json.loads(printed)
 
 
 def test_an_exported_detector_finds_the_same_objects(detector_bundle, scenes, tmp_path):
@@ -21,12 +24,9 @@ def test_an_exported_detector_finds_the_same_objects(detector_bundle, scenes, tm
     assert export(model, tmp_path)["difference"] < 1e-4
     assert str(insulab.__path__[0]).encode() not in (tmp_path / "model.onnx").read_bytes()
     pixels = read_pixels(scenes, scenes.photos[0])
-    ours, theirs = (
-        [[*one.region.box, one.score] for one in loaded.predict(pixels)]
-        for loaded in (model, insulab.load_model(tmp_path))
-    )
-    assert ours
-    np.testing.assert_allclose(theirs, ours, atol=0.05)
+    ours, theirs = (m.candidates(pixels, 0)[0] for m in (model, insulab.load_model(tmp_path)))
+    assert theirs.score == pytest.approx(ours.score, rel=1e-4)
+    assert theirs.region.box == pytest.approx(ours.region.box, abs=0.05)
 
 
 def test_int8_is_close_and_its_cost_is_measured(in_int8, scenes):
@@ -69,3 +69,10 @@ def test_a_damaged_graph_is_refused(in_int8, tmp_path):
     (bundle / "model.onnx").write_bytes(b"half")
     with pytest.raises(insulab.InputError, match=r"model\.onnx is missing, damaged"):
         insulab.load_model(bundle)
+
+
+def test_weights_that_do_not_fit_their_description_are_refused(classifier_bundle, tmp_path):
+    path = shutil.copytree(classifier_bundle, tmp_path / "copy") / "bundle.json"
+    path.write_text(path.read_text().replace('"attention": true', '"attention": false'))
+    with pytest.raises(insulab.InputError, match="do not fit the network"):
+        insulab.load_model(path.parent)

@@ -71,6 +71,13 @@ def test_a_results_file_is_scored(results, labelled, models):
     assert scores["two_stage"]["not_assessed"] == 1
 
 
+def test_a_numbered_photo_is_known_by_its_number(inspect, flight, paint, table, tmp_path):
+    boxes = tmp_path / "yolo.json"
+    boxes.write_text(json.dumps([{"image_id": 986, "category_id": 0, "bbox": STRING, "score": 1}]))
+    inspect(flight(**{"000986": paint(), "000987": paint()}), detector=None, boxes=boxes)
+    assert [row["status"] for row in table()] == ["normal", "no insulator found"]
+
+
 def test_outside_boxes_stand_in_for_the_detector(inspect, results, labelled, table, tmp_path):
     boxes = results(lambda row: row | {"score": 0.1 if row["image_id"] == 4 else 0.9})
     ids = (labelled / "labels.json").rename(tmp_path / "ids.json")

@@ -1,6 +1,8 @@
 import threading
 import time
 from contextlib import closing
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import cv2
 import pytest
@@ -75,6 +77,18 @@ def test_a_slow_reader_gets_the_newest_frame(clip):
             feed._reader.join()
     assert frames[-1] == FRAMES - 1
     assert len(frames) <= 2
+
+
+def test_a_stream_that_is_lost_is_an_error_and_keeps_its_findings(inspect, clip, table):
+    handler = partial(SimpleHTTPRequestHandler, directory=clip.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever).start()
+        try:
+            with pytest.raises(insulab.InsulabError, match="gives no more frames"):
+                inspect(f"http://127.0.0.1:{server.server_port}/{clip.name}")
+        finally:
+            server.shutdown()
+    assert table()[-1]["status"] == "defective"
 
 
 def test_a_cameras_name_holds_no_password():

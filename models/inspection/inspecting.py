@@ -46,7 +46,7 @@ class Inspection:
         options, camera = self.options, camera_at(source)
         place = None if camera else open_folder(source)
         moving = not place or (source.lower().endswith(VIDEO_SUFFIXES) and place.exists(""))
-        _check(options, moving, bool(camera) or options.live, bool(spread))
+        options.check_for(moving, bool(camera) or options.live, bool(spread))
         if not options.detector and not options.boxes:
             say("Without a detector, each whole picture is judged as one string.")
         if camera:
@@ -63,7 +63,9 @@ class Inspection:
     def _photos(self, place: Folder, spread: Spread | None) -> Summary:
         flight, options, boxes = Flight.at(place), self.options, None
         if options.boxes and options.classifier:
-            settings = settings_of(open_bundle(options.classifier, "classifier"))
+            bundle = open_bundle(options.classifier, "classifier")
+            defects = tuple(bundle.description["classes"][1:])
+            settings = settings_of(bundle).model_copy(update={"defects": defects})
             names = [shot.name for shot in flight.shots]
             boxes = read_boxes(
                 options.boxes, options.ids, flight.folder, names, settings, flight.listing
@@ -99,9 +101,7 @@ class Inspection:
                     f"{shot.name} has changed since {self.out} took it in. Give another --out."
                 )
         if 0 < len(left) < len(flight.shots):
-            say(
-                f"{len(left):,} of {len(flight.shots):,} photos are left. The tables are made anew."
-            )
+            say(f"Photos left: {len(left):,} of {len(flight.shots):,}. The tables are made anew.")
         return list(left.values())
 
     def _video(self, path: str, name: str, identity: str) -> Summary:
@@ -136,11 +136,10 @@ class Inspection:
             video = stack.enter_context(closing(Video(source, name)))
             journal = stack.enter_context(open_journal(self.out, self._asked(name), self.on_stop))
             journal.reopen()
-            first = _next_frame(journal)
-            if first:
-                # After a crash, the last frames' files are there without their rows.
-                stems = (Path(entry.name).stem for entry in self.out.list("annotated/"))
-                first = max([first, *(int(s[-7:]) + 1 for s in stems if s[-7:].isdecimal())])
+            # After a crash, the last frames' files are there without their rows.
+            stems = (Path(entry.name).stem for entry in self.out.list("annotated/"))
+            drawn = (int(stem[-7:]) + 1 for stem in stems if stem[-7:].isdecimal())
+            if first := max([_next_frame(journal), *drawn]):
                 say(f"Adding to {self.out}, from frame {first:,}. The tables are made anew.")
             reporter, inspected, started = Reporter(inspector, journal.out), 0, time.perf_counter()
             say(f"Watching {name}. Ctrl-C ends it, and writes the tables.")
@@ -184,29 +183,6 @@ class Inspection:
     def _unchanged(self, summary: Summary) -> Summary:
         say(f"{self.out} already holds this inspection, and is left as it is.")
         return {"out": str(self.out), **summary, "inspected": 0, "per_second": None}
-
-
-def _check(options: Options, moving: bool, live: bool, spread: bool) -> None:
-    for wrong, message in (
-        (
-            not options.detector and not options.classifier,
-            "Give --detector, --classifier, or both.",
-        ),
-        (options.boxes and options.detector, "--boxes stands in for --detector. Give only one."),
-        (options.ids and not options.boxes, "--ids explains the ids in --boxes. Give that too."),
-        (options.detail is not None and not options.detector, "--detail needs a --detector."),
-        (options.explain and options.keep == "none", "--explain draws pictures. Change --keep."),
-        (moving and options.boxes, "--boxes is for photos. Give a video a --detector."),
-        (moving and spread, "Only photos are spread over Ray. Leave out --address and --workers."),
-        (not moving and options.live, "--live plays a video file. Leave it out for photos."),
-        (
-            options.every > 1 and (live or not moving),
-            "--every is for a video file that is not live.",
-        ),
-        (options.mavlink and not live, "--mavlink needs a camera, or a video with --live."),
-    ):
-        if wrong:
-            raise InputError(message)
 
 
 def _with_whole_paths(options: Options) -> Options:

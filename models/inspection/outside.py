@@ -76,7 +76,10 @@ def read_boxes(
     settings: DataSettings,
     listing: Listing | None,
 ) -> Boxes:
-    """The results for these photos. Without `ids`, labels in the listing give the ids' meaning."""
+    """The results for these photos. Without `ids`, labels in the listing give the ids' meaning.
+
+    `settings` names the defects, since another detector may also know towers and birds.
+    """
     index, found = _Photos(folder, photos), defaultdict[str, list[Detection]](list)
     with _reading(file):
         records = parsed = parse_json(content := read_file(file))
@@ -105,10 +108,14 @@ def read_boxes(
             raise ValueError(f"no result is for one of these photos of {folder}. {_ADD_IDS}")
     regions = tuple(one.region for own in found.values() for one in own)
     classes, _ = roles([Photo(file, 0, 0, "", regions)], settings)
-    if not classes.strings and len(set(labels.values())) == 1:
-        classes = replace(classes, strings=classes.defects, defects=())
+    used = {labels[result.category_id] for result in results}
+    classes = replace(classes, defects=tuple(name for name in classes.defects if name in used))
+    if not classes.strings and not classes.defects and len(labels) == 1:
+        classes = replace(classes, strings=tuple(used))
     how = f"by the ids in {table.file}" if table and by_id else "by their names"
     note = f"{len(regions):,} of the {len(results):,} results are for these photos, {how}."
+    if others := sorted(used.difference(classes.strings, classes.defects)):
+        note += f" Neither strings nor known defects, so not used: {some_of(others, 12)}."
     return Boxes(dict(found), classes, digest_of(content + repr([by_id, labels]).encode()), note)
 
 

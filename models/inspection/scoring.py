@@ -150,6 +150,7 @@ def _boxes_for(dataset: Dataset, options: Options, bundles: Sequence[Bundle]) ->
     assert options.boxes is not None
     known, settings = dataset.classes, settings_of(*bundles)
     spelling = {name: name for name in (*known.strings, *known.defects)} | settings.class_map
-    settings = settings.model_copy(update={"class_map": spelling, "strings": known.strings})
+    stated = {"class_map": spelling, "strings": known.strings, "defects": known.defects}
+    settings = settings.model_copy(update=stated)
     folder, names = open_folder(dataset.root), [photo.name for photo in dataset.photos]
     return read_boxes(options.boxes, options.ids, folder, names, settings, Listing(folder))

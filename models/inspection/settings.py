@@ -53,3 +53,20 @@ class Options(Settings):
             raise InputError(
                 f"--{str(first['loc'][0]).replace('_', '-')}: {first['msg']}."
             ) from None
+
+    def check_for(self, video: bool, live: bool, spread: bool) -> None:
+        """Refuse options that do not go together, or not with this kind of input."""
+        for wrong, message in (
+            (not (self.detector or self.classifier), "Give --detector, --classifier, or both."),
+            (self.boxes and self.detector, "--boxes stands in for --detector. Give only one."),
+            (self.ids and not self.boxes, "--ids explains the ids in --boxes. Give that too."),
+            (self.detail is not None and not self.detector, "--detail needs a --detector."),
+            (self.explain and self.keep == "none", "--explain draws pictures. Change --keep."),
+            (video and self.boxes, "--boxes is for photos. Give a video a --detector."),
+            (video and spread, "Ray takes only photos. Leave out --address and --workers."),
+            (not video and self.live, "--live plays a video file. Leave it out for photos."),
+            (self.every > 1 and (live or not video), "--every is for a video that is not live."),
+            (self.mavlink and not live, "--mavlink needs a camera, or a video with --live."),
+        ):
+            if wrong:
+                raise InputError(message)

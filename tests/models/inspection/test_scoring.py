@@ -78,6 +78,12 @@ def test_a_numbered_photo_is_known_by_its_number(inspect, flight, paint, table, 
     assert [row["status"] for row in table()] == ["normal", "no insulator found"]
 
 
+def test_a_class_that_the_classifier_lacks_is_no_defect(inspect, labelled):
+    labels = labelled / "labels.json"
+    labels.write_text(labels.read_text().replace("broken", "bird"))
+    assert inspect(labelled, detector=None, boxes=labels)["defects"] == {"broken": 2}
+
+
 def test_outside_boxes_stand_in_for_the_detector(inspect, results, labelled, table, tmp_path):
     boxes = results(lambda row: row | {"score": 0.1 if row["image_id"] == 4 else 0.9})
     ids = (labelled / "labels.json").rename(tmp_path / "ids.json")

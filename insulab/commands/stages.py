@@ -1,4 +1,4 @@
-"""`run`, and its stages one at a time."""
+"""`run`, its stages one at a time, and `plan`."""
 
 from collections.abc import Callable
 from typing import Annotated
@@ -8,7 +8,7 @@ import typer
 import insulab
 from insulab.commands.common import JsonOption, OverridesArgument, StudyArgument, show
 
-COMMANDS = ("run", "sweep", "verdict", "evolve", "train", "compare")
+COMMANDS = ("run", "sweep", "verdict", "evolve", "train", "compare", "plan")
 
 Address = Annotated[
     str | None,
@@ -44,3 +44,17 @@ verdict = _command("Judge the sweep's finalists against the defaults, on fresh s
 evolve = _command("Evolve the initial weights with GA-GD, on the sweep's winner.", "evolve")
 train = _command("Train from the winners so far with Ray Train, and score the test split.", "train")
 compare = _command("Train named variants with several seeds, and give one table.", "compare")
+
+
+def plan(
+    study: StudyArgument, overrides: OverridesArgument = None, as_json: JsonOption = False
+) -> None:
+    """Time a few real steps, and say what time, memory and storage a study will need."""
+    from insulab.study import load_study
+
+    loaded = load_study(study, overrides or ())
+
+    from insulab.pipeline import plan as planning
+
+    planned = planning.plan(loaded)
+    show(planned, planning.in_words(planned), as_json)

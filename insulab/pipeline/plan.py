@@ -1,0 +1,250 @@
+"""`plan`: what a study will need from its start, worked out from a few real steps. No Ray."""
+
+import math
+import time
+from dataclasses import asdict, dataclass, replace
+from statistics import fmean
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+from joblib import cpu_count
+
+from insulab.analysis.summary import counted, duration
+from insulab.cluster.capacity import Crew
+from insulab.datasets.sample import Dataset
+from insulab.datasets.splits import in_folds
+from insulab.errors import InputError
+from insulab.models.catalog import make_task
+from insulab.models.settings import Recipe
+from insulab.pipeline.pace import Pace, mean, measure
+from insulab.pipeline.prepare import prepare
+from insulab.progress import say
+from insulab.schema import Study
+from insulab.search.advisor import Advisor
+from insulab.search.ga.layout import Layout
+from insulab.search.ga.subject import Subject
+from insulab.search.jury import set_aside
+from insulab.search.settings import SweepSettings
+
+_SAMPLES = 4  # of the sweep's space, counting the defaults
+_FORWARD = 1 / 3  # a forward pass, as a share of a step
+_CHROMOSOME = 0.01  # seconds, where no whole model trains
+_FITNESS_EXAMPLES = 1024
+_TRAIN_STARTS = 3  # Ray Train's host, its controller and its workers start one after another
+_ROW = 200  # bytes in the record
+_REPORT = 2e6
+
+
+@dataclass(frozen=True)
+class Need:
+    """Of one stage."""
+
+    work: str
+    workers: int
+    seconds: float
+    memory: float  # bytes, of each worker
+    gpu_memory: float
+    storage: float  # bytes in the run's folder
+
+
+def plan(study: Study) -> dict[str, Any]:
+    with TemporaryDirectory(prefix="insulab-") as scratch:
+        began = time.perf_counter()
+        dataset, _ = prepare(study.model_copy(update={"storage": scratch}), comparing=False)
+        checking = time.perf_counter() - began
+        planner = _Planner(study, dataset)
+        needs = planner.needs()
+    # Starting Ray and writing the report each take about as long as starting a worker.
+    other = checking + 3 * planner.final.start
+    return {
+        "name": study.name,
+        "stages": {name: asdict(need) for name, need in needs.items()},
+        "seconds": other + sum(need.seconds for need in needs.values()),
+        "storage": _REPORT + sum(need.storage for need in needs.values()),
+    }
+
+
+def in_words(planned: dict[str, Any]) -> str:
+    lines = [
+        f"{planned['name']} will take about {duration(planned['seconds'])}, "
+        f"and {_size(planned['storage'])} of storage."
+    ]
+    for name, need in planned["stages"].items():
+        on_gpu = f" and {_size(need['gpu_memory'])} on its GPU" if need["gpu_memory"] else ""
+        lines.append(
+            f"  {name:<7} {duration(need['seconds']):>8}  {need['work']}; "
+            f"{counted(need['workers'], 'worker')} with {_size(need['memory'])}{on_gpu}"
+            + " each"
+            * (need["workers"] > 1)
+        )
+    return "\n".join([*lines, "Timed on this machine: other nodes are taken to be like it."])
+
+
+def expected_epochs(settings: SweepSettings) -> float:
+    """Of all the trials. ASHA lets on the best half of those that have reached a rung so far."""
+    total, done, going = 0.0, 0, settings.trials - 1.0  # the defaults are never pruned
+    rung = settings.grace_epochs
+    while settings.prunes and rung < settings.epochs:
+        total += going * (rung - done)
+        arrivals = range(2, math.ceil(going) + 2)
+        going = sum(min(1, going + 2 - n) * (n // 2) / n for n in arrivals)
+        done, rung = rung, 2 * rung
+    return total + going * (settings.epochs - done) + settings.epochs
+
+
+class _Planner:
+    def __init__(self, study: Study, dataset: Dataset) -> None:
+        self._study, self._dataset = study, dataset
+        self._searchers, self._trainers = _crews(study)
+        self._jury = set_aside(dataset, study.recipe, study.verdict)
+        self._recipes = _sampled_recipes(study)
+        say("Timing a few steps...")
+        self._paces: list[Pace] = []
+        if study.sweep.trials or study.evolve.generations:
+            self._paces = measure(self._recipes, dataset, _here(self._searchers))
+        share = math.ceil(study.train.batch_size / self._trainers.workers)
+        shared = study.recipe.varied({"train.batch_size": share})
+        [self.final] = measure([shared], dataset, _here(self._trainers))
+
+    def needs(self) -> dict[str, Need]:
+        study, needs = self._study, {}
+        if study.sweep.trials:
+            needs["sweep"] = self._sweep()
+        if study.sweep.trials > 1 and self._jury.judged:
+            needs["verdict"] = self._verdict(self._jury.judged)
+        if study.evolve.generations:
+            needs["evolve"] = self._evolve()
+        needs["train"] = self._train()
+        name, first = next(iter(needs.items()))
+        decoding = (self._paces or [self.final])[0].decode * len(self._dataset.photos)
+        return needs | {name: replace(first, seconds=first.seconds + decoding)}
+
+    def _sweep(self) -> Need:
+        settings, pace, crew = self._study.sweep, mean(self._paces), self._searchers
+        folds = in_folds(self._jury.searched, settings.folds, self._study.seed)
+        epoch = len(folds) * (self._training(folds[0]) + _scoring(pace, folds[0]))
+        epochs, full = expected_epochs(settings), settings.epochs * epoch
+        work = epochs * epoch + settings.trials * len(folds) * pace.build
+        if settings.minutes:
+            work = min(work, 60 * settings.minutes * crew.workers)
+        if settings.gpu_hours and crew.gpus:
+            work = min(work, 3600 * settings.gpu_hours / crew.gpus)
+        last = (1 - 1 / crew.workers) * full / 2  # the other workers wait for the last trial
+        return Need(
+            f"{counted(settings.trials, 'trial')}, about {epochs:.0f} epochs in all",
+            crew.workers,
+            pace.start + max(full, work / crew.workers + last),
+            max(p.memory for p in self._paces) + (len(folds) - 1) * _model(pace),
+            max(p.gpu_memory for p in self._paces) * len(folds),
+            pace.weights + _ROW * epochs,
+        )
+
+    def _verdict(self, judged: Dataset) -> Need:
+        settings, pace = self._study.verdict, mean(self._paces)
+        jobs = settings.seeds * min(1 + settings.finalists, self._study.sweep.trials)
+        epochs = settings.epochs or self._study.sweep.epochs
+        each = pace.build + epochs * self._training(judged) + _scoring(pace, judged)
+        workers = min(jobs, self._searchers.workers)
+        return Need(
+            f"{jobs} trainings of {counted(epochs, 'epoch')}",
+            workers,
+            pace.start + math.ceil(jobs / workers) * each,
+            pace.memory,
+            pace.gpu_memory,
+            _ROW * jobs,
+        )
+
+    def _evolve(self) -> Need:
+        study, pace, workers = self._study, mean(self._paces), self._searchers.workers
+        settings, batch = study.evolve, study.train.batch_size
+        layout = Layout(Subject.of(study.recipe, self._dataset), settings)
+        count = settings.population * settings.generations * (1 + settings.random_control)
+        longer = layout.steps * settings.longer if settings.finalists else 0
+        examples = _FITNESS_EXAMPLES if layout.path == "heads" else batch * max(4, layout.steps)
+        judging = min(settings.examples or examples, layout.task.size("val")) / batch * _FORWARD
+        work = count * _CHROMOSOME
+        if layout.path == "heads":
+            work += (max(layout.steps, longer) * _FORWARD + judging) * pace.step
+        elif layout.path == "whole":
+            finals = 2 * (settings.finalists + 1) * (longer + judging)
+            work = (count * (layout.steps + judging) + finals) * pace.step
+        if settings.minutes:
+            work = min(work, 60 * settings.minutes)
+        return Need(
+            f"up to {count:,} chromosomes",
+            workers,
+            pace.start + 2 * pace.build + work / workers,
+            pace.memory,
+            pace.gpu_memory,
+            count * (_ROW + layout.genome.bits / 8),
+        )
+
+    def _train(self) -> Need:
+        pace, workers, epochs = self.final, self._trainers.workers, self._study.train.epochs
+        training = _steps(self._study.recipe, self._dataset) * pace.step
+        if self._study.sweep.trials:  # the winner is not known yet, so take the sweep's mean
+            defaults = _steps(self._recipes[0], self._dataset) * self._paces[0].step
+            training *= self._training(self._dataset) / defaults
+        scoring = _scoring(pace, self._dataset) / workers
+        return Need(
+            counted(epochs, "epoch"),
+            workers,
+            _TRAIN_STARTS * pace.start + pace.build + epochs * training + (epochs + 2) * scoring,
+            pace.memory + 2 * _model(pace),  # a checkpoint is copied, and then packed
+            pace.gpu_memory,
+            _model(pace) + pace.weights,
+        )
+
+    def _training(self, dataset: Dataset) -> float:
+        """The seconds of an epoch, averaged over the space."""
+        pairs = zip(self._recipes, self._paces, strict=True)
+        return fmean(_steps(recipe, dataset) * pace.step for recipe, pace in pairs)
+
+
+def _steps(recipe: Recipe, dataset: Dataset) -> float:
+    return max(1, make_task(recipe.model, dataset).size("train") / recipe.train.batch_size)
+
+
+def _scoring(pace: Pace, dataset: Dataset) -> float:
+    return pace.score * len(dataset.only(["val"]).photos)
+
+
+def _model(pace: Pace) -> float:
+    """Bytes of one in training: its weights, as many again, and the optimiser's state."""
+    return 2 * pace.weights + pace.optimiser
+
+
+def _sampled_recipes(study: Study) -> list[Recipe]:
+    advisor = Advisor(study.sweep, study.recipe)
+    asked = map(advisor.ask, range(min(_SAMPLES, max(1, study.sweep.trials))))
+    return [study.recipe.varied(one.parameters) for one in asked if one]
+
+
+def _crews(study: Study) -> tuple[Crew, Crew]:
+    """For the searches and for training, as a private Ray here would size those left unsaid."""
+    resources, cores, devices = study.resources, cpu_count(), torch.cuda.device_count()
+    gpus = min(devices, 1) if resources.gpus is None else resources.gpus
+    if gpus and not devices:
+        raise InputError(
+            "The study asks for GPUs, and a CPU's pace says nothing of theirs. "
+            "Plan it on a machine with one, or add resources.gpus=0."
+        )
+    room = int(devices / gpus) if gpus else cores // (resources.cpus or 1)
+    searchers = resources.workers or max(1, room)
+    trainers = study.train.workers or (devices if gpus else 1)
+    return (
+        Crew(searchers, resources.cpus or max(1, cores // searchers), gpus),
+        Crew(trainers, resources.cpus or max(1, cores // trainers), math.ceil(gpus)),
+    )
+
+
+def _here(crew: Crew) -> Crew:
+    """As much of it as fits this machine's cores, and one of its GPUs."""
+    return replace(
+        crew, workers=max(1, min(crew.workers, crew.fitting({"CPU": cpu_count(), "GPU": 1})))
+    )
+
+
+def _size(size: float) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{math.ceil(size / 1e6)} MB"

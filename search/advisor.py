@@ -91,12 +91,16 @@ class Advisor:
         return self._trials[number].should_prune() and number != 0
 
     def tell(self, evaluation: Row) -> None:
+        trial, state = self._trials.pop(evaluation["number"]), _STATES[evaluation["status"]]
+        if trial.params.keys() != self._space.distributions.keys():
+            state = TrialState.FAIL  # Optuna would model only the keys that every trial has
+        elif state == TrialState.PRUNED and self._settings.sampler == "gp":
+            state = TrialState.COMPLETE  # it ignores pruned trials, and would go there again
         values = None
-        if evaluation["status"] == "complete":
+        if state == TrialState.COMPLETE:
             speeds = [speed_of(evaluation)] if self._settings.speed_weight else []
             values = [evaluation["value"], *speeds]
-        trial = self._trials.pop(evaluation["number"])
-        self._study.tell(trial, values, _STATES[evaluation["status"]])
+        self._study.tell(trial, values, state)
 
     def _draws(self, number: int) -> Iterator[tuple[str, Parameters]]:
         """Each a sampler, and the values that it is not free to choose."""

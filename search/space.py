@@ -32,11 +32,11 @@ class Space:
 
     def inside(self, parameters: Mapping[str, Any]) -> Parameters:
         """Those that could have been drawn."""
-        return {
-            key: parameters[key]
-            for key, distribution in self.distributions.items()
-            if key in parameters and _holds(distribution, parameters[key])
-        }
+        found = {}
+        for key, distribution in self.distributions.items():
+            if key in parameters and _holds(distribution, value := parameters[key]):
+                found[key] = int(value) if isinstance(distribution, IntDistribution) else value
+        return found
 
     def grid(self) -> Iterator[Parameters]:
         choices = (self._choices(key, d) for key, d in self._settings.free.items())

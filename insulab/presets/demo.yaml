@@ -1,6 +1,6 @@
 # The whole pipeline within three minutes on two cores, on synthetic photos.
 data:
-  synthetic: 180
+  synthetic: 150
 model:
   size: 64
   freeze: 1
@@ -9,6 +9,7 @@ sweep:
   epochs: 2
 verdict:
   finalists: 1
+  epochs: 1
 evolve:
   population: 16
   generations: 8

@@ -6,8 +6,7 @@ model:
   flips: true
 sweep:
   trials: 8
-  epochs: 6
-  grace_epochs: 2
+  epochs: 4
 verdict:
   finalists: 1
 train:

@@ -11,8 +11,13 @@ import pandas as pd
 import psutil
 import pytest
 import yaml
+from run_fixtures import JUDGED
+from safetensors.torch import load
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import insulab
+from insulab.models.catalog import make_task
+from insulab.models.loop import Trainer, initial_model
 from insulab.pipeline.ledger import Ledger
 from insulab.store import s3_client
 from insulab.store.files import open_folder
@@ -26,6 +31,7 @@ def test_both_searches_and_the_training_are_in_a_record_that_pandas_reads(finish
     assert set(evolve["generation"]) == {0, 1}
     assert (evolve["role"] == "random").sum() == (evolve["role"] != "random").sum()
     assert (rows["stage"] == "train").sum() == 1
+    assert (rows["stage"] == "verdict").sum() == 4
     assert rows["key"].is_unique
     assert rows["error"].isna().all()
 
@@ -36,12 +42,28 @@ def test_the_first_trial_is_the_papers(finished_run):
     assert (first["role"], first["status"]) == ("default", "complete")
 
 
-def test_the_bundle_has_the_sweeps_winner_and_the_best_epoch(finished_run):
+def test_the_bundle_has_the_winner_that_the_verdict_named_and_the_best_epoch(finished_run):
     run, model = insulab.open_run(finished_run), insulab.load_model(finished_run / "model")
-    winner = run.winner["sweep"]["parameters"]
+    winner = run.winner["verdict"]["parameters"]
     assert {key: getattr(model.settings, key.split(".")[1]) for key in winner} == winner
     epochs = run.epochs[run.epochs["stage"] == "train"].set_index("epoch")["value"]
     assert epochs[model.bundle.description["provenance"]["epoch"]] == epochs.max()
+
+
+def test_the_winning_trials_weights_reproduce_its_score(finished_run, tiny_recipe, tiny_data):
+    run = insulab.open_run(finished_run)
+    winner, weights = run.winner["sweep"], run.folder.read(run.stages["sweep"]["weights"])
+    task = make_task(tiny_recipe.varied(winner["parameters"]).model, tiny_data)
+    trainer = Trainer(task, initial_model(task, 0, load(weights)), tiny_recipe.train, 0)
+    with trainer.hardware.autocast():
+        assert task.score(trainer.predict("val"))[task.metric] == winner["value"]
+
+
+def test_tensorboard_reads_the_final_training(finished_run):
+    [folder] = (finished_run / "tensorboard").iterdir()
+    logged = EventAccumulator(str(folder)).Reload().Scalars("train/loss")
+    epochs = insulab.open_run(finished_run).epochs.query("stage == 'train'")
+    assert [event.value for event in logged] == pytest.approx(list(epochs["loss"]))
 
 
 def test_two_workers_score_each_string_once(finished_run):
@@ -88,7 +110,7 @@ def test_the_report_calls_the_data_synthetic(finished_run):
 def again(finished_run, tiny_study, tmp_path):
     """Runs the study on a copy of its finished run. None of these gets as far as starting Ray."""
     shutil.copytree(finished_run, tmp_path / "tiny")
-    return lambda *overrides: insulab.run(tiny_study, [f"storage={tmp_path}", *overrides])
+    return lambda *overrides: insulab.run(tiny_study, [f"storage={tmp_path}", JUDGED, *overrides])
 
 
 def test_a_finished_run_has_nothing_left_to_do_even_when_moved(again, finished_run):
@@ -116,6 +138,28 @@ def test_other_data_under_the_same_name_is_refused(again, tiny_study, tmp_path):
         again(f"data.path={photos}")
 
 
+def test_neither_a_limit_nor_a_verdict_can_be_added_later(again, tmp_path):
+    with pytest.raises(insulab.InputError, match=r"sweep\.minutes was None, and is now 5"):
+        again("sweep.minutes=5")
+    stored = yaml.safe_load((tmp_path / "tiny" / "study.yaml").read_text())
+    stored["verdict"]["seeds"] = 0
+    (tmp_path / "tiny" / "study.yaml").write_text(yaml.safe_dump(stored))
+    with pytest.raises(insulab.InputError, match=r"verdict\.seeds was 0, and is now 2"):
+        again()
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("sweep.start_from=nowhere", "is not a run"), ("sweep.folds=30", "folds=30 is too many")],
+)
+def test_a_sweep_that_cannot_be_is_refused_before_its_run_begins(
+    again, tmp_path, override, message
+):
+    with pytest.raises(insulab.InputError, match=message):
+        again("name=new", override)
+    assert not (tmp_path / "new" / "study.yaml").exists()
+
+
 def test_a_run_keeps_the_defaults_that_it_began_with(again, tmp_path):
     stored = yaml.safe_load((tmp_path / "tiny" / "study.yaml").read_text())
     stored["train"]["momentum"] = 0.5  # as if that had been the default then
@@ -126,7 +170,7 @@ def test_a_run_keeps_the_defaults_that_it_began_with(again, tmp_path):
 def test_an_interrupted_extension_leaves_the_winners_standing(finished_run, tiny_study, tmp_path):
     shutil.copytree(finished_run, tmp_path / "tiny")
     study, before = (
-        load_study(tiny_study, [f"storage={tmp_path}", "sweep.trials=9"]),
+        load_study(tiny_study, [f"storage={tmp_path}", JUDGED, "sweep.trials=9"]),
         insulab.open_run(finished_run),
     )
     settings = before.study["fingerprints"]["settings"]
@@ -137,12 +181,14 @@ def test_an_interrupted_extension_leaves_the_winners_standing(finished_run, tiny
         raise KeyboardInterrupt
     ledger = Ledger(study, study.folder, settings)
     assert {stage: ledger.winner(stage) for stage in before.stages} == before.winner
-    assert [ledger.is_done(stage) for stage in before.stages] == [False, True, True]
+    assert [ledger.is_done(stage) for stage in before.stages] == [False, True, True, True]
 
 
 def test_a_smaller_budget_is_no_obstacle_to_another_stage(finished_run, tiny_study, tmp_path):
     shutil.copytree(finished_run, tmp_path / "tiny")
-    run = insulab.run(tiny_study, [f"storage={tmp_path}", "sweep.trials=1"], stages=["train"])
+    run = insulab.run(
+        tiny_study, [f"storage={tmp_path}", JUDGED, "sweep.trials=1"], stages=["train"]
+    )
     assert run.study["sweep"]["trials"] == 3
 
 

@@ -69,7 +69,7 @@ def search(advising, trials, score=lambda parameters: 0.0):
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp"])
 def test_a_model_of_the_scores_closes_in_on_the_best(sampler):
-    closing = advisor(sampler=sampler, space={"model.k": {"low": 1, "high": 11}})
+    closing = advisor(sampler=sampler, space={"model.k": {"low": 2, "high": 12}})  # without 1.3
     tried = search(closing, 12 if sampler == "gp" else 25, lambda p: -abs(p["model.k"] - 8))
     assert np.median([abs(p["model.k"] - 8) for p in tried[-6:]]) < 1  # at random, about 2.5
 
@@ -100,7 +100,8 @@ def test_hints_follow_the_defaults_as_far_as_they_fit_the_space():
     assert second["model.k"] <= 2.1
 
 
-def test_nothing_is_pruned_where_speed_counts():
-    racing = advisor(speed_weight=0.2)
-    search(racing, 7, lambda parameters: parameters["model.k"])
-    assert not racing.should_stop(racing.ask(7).number, 1, -1.0)
+@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+def test_nothing_is_pruned_where_speed_counts(sampler):
+    racing = advisor(speed_weight=0.2, sampler=sampler)
+    search(racing, 5, lambda parameters: parameters["model.k"])
+    assert not racing.should_stop(racing.ask(5).number, 1, -1.0)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from pydantic import field_validator
+
 from insulab.datasets.classes import roles, spellings
 from insulab.datasets.formats import coco, names
 from insulab.datasets.formats.listing import Listing
@@ -35,6 +37,12 @@ class Boxes:
 class _Result(coco._Annotation):
     score: float
     file_name: str | None = None
+
+    @field_validator("image_id", "category_id")
+    @classmethod
+    def _whole(cls, number: str) -> str:
+        """Ids that went through an array of floats."""
+        return number.removesuffix(".0")
 
 
 class _Ids(NamedTuple):

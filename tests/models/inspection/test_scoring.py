@@ -73,7 +73,9 @@ def test_a_results_file_is_scored(results, labelled, models):
 
 def test_a_numbered_photo_is_known_by_its_number(inspect, flight, paint, table, tmp_path):
     boxes = tmp_path / "yolo.json"
-    boxes.write_text(json.dumps([{"image_id": 986, "category_id": 0, "bbox": STRING, "score": 1}]))
+    boxes.write_text(
+        json.dumps([{"image_id": 986.0, "category_id": 0, "bbox": STRING, "score": 1}])
+    )
     inspect(flight(**{"000986": paint(), "000987": paint()}), detector=None, boxes=boxes)
     assert [row["status"] for row in table()] == ["normal", "no insulator found"]
 

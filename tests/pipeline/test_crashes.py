@@ -34,7 +34,8 @@ def test_kill_9_in_each_stage_loses_and_repeats_nothing(command, tiny_study, tmp
         driver.until(lambda: f"{stage} 2/" in driver.err)  # noqa: B023
         family = driver.process.children(recursive=True)
         freeze_workers(family)  # so that the stage cannot end while its first rows are stored
-        driver.until(lambda: stage in read_table(run, table)["stage"].to_pylist())  # noqa: B023
+        first = 12 if stage == "evolve" else 1  # a generation, with its random control
+        driver.until(lambda: read_table(run, table)["stage"].to_pylist().count(stage) >= first)  # noqa: B023
         driver.process.kill()
         driver.process.wait()
         assert run.read_json(f"stages/{stage}.json")["winner"] is None, "it was caught too late"

@@ -25,7 +25,7 @@ Window = tuple[int, int, int, int]  # left, top, right, bottom
 BEYOND = (128, 128, 128)  # a photo's edge; mirrored discs would look broken
 
 _WORTH_TILING, _WIDEST_STEP = 1.5, 4  # as ratios of two levels' scales
-_LARGEST = 1 / 3  # of a view's size: the longest object that a finer level seeks
+_LARGEST = 0.4  # of a view's size: the longest object that a finer level seeks
 _SLACK = 1.25  # neighbouring levels share some sizes, since both measure an object roughly
 _VISIBLE = 0.5  # of an object; with less in view, the rest would have to be guessed
 

@@ -6,6 +6,6 @@ sweep:
 evolve:
   generations: 0
 train:
-  epochs: 16
-  batch_size: 4
-  lr: 0.0005
+  epochs: 12
+  batch_size: 6
+  lr: 0.0015

@@ -18,7 +18,7 @@ from insulab.models.detector.coder import grown
 from insulab.models.detector.network import LEAST_SCORE, Network
 from insulab.models.detector.pyramid import Pyramid
 from insulab.models.detector.settings import DetectorSettings
-from insulab.models.detector.targets import MASK_FRAME, Found, Targets, reframed
+from insulab.models.detector.targets import MASK_FRAME, Found, Targets, pasted, reframed
 
 _CHANNELS = 256
 _KINDS = {
@@ -60,14 +60,7 @@ class Baseline(Network):
     def _target(self, own: Targets, height: int, width: int) -> dict[str, Tensor]:
         target = {"boxes": box_convert(own.bounds[:, :4], "cxcywh", "xyxy"), "labels": own.labels}
         if self._masks:
-            whole = own.boxes.new_tensor([width / 2, height / 2, width, height, 0])
-            target["masks"] = own.masks.new_zeros(0, height, width)
-            if len(own.boxes):  # an object that has only a box fills it
-                frames = torch.where(
-                    own.masks[:, :1, 0] < 0, own.boxes, grown(own.boxes, MASK_FRAME)
-                )
-                pasted = reframed(own.masks.abs(), frames, whole.expand_as(frames), height, width)
-                target["masks"] = (pasted > 0.5).byte()
+            target["masks"] = (pasted(own, height, width) > 0.5).byte()
         return target
 
 
@@ -114,11 +107,11 @@ def _found(output: dict[str, Tensor], least_score: float) -> Found:
     bounds = functional.pad(box_convert(output["boxes"][kept].float(), "xyxy", "cxcywh"), (0, 1))
     boxes, frames, masks = bounds.clone(), grown(bounds, MASK_FRAME), None
     if "masks" in output and kept.any():
-        pasted = output["masks"][kept, 0].float()
-        for box, mask in zip(boxes, pasted.cpu().numpy(), strict=True):
+        drawn = output["masks"][kept, 0].float()
+        for box, mask in zip(boxes, drawn.cpu().numpy(), strict=True):
             if pieces := trace(mask > 0.5):
                 box[:] = box.new_tensor(tightest_box(np.concatenate(pieces)))
-        height, width = pasted.shape[1:]
+        height, width = drawn.shape[1:]
         whole = bounds.new_tensor([width / 2, height / 2, width, height, 0]).expand_as(bounds)
-        masks = reframed(pasted, whole, frames, 128, 128)
+        masks = reframed(drawn, whole, frames, 128, 128)
     return Found(boxes, bounds, output["labels"][kept], output["scores"][kept], frames, masks)

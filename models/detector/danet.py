@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 # Keys are means over cells this wide. With one for each position, a 1024 px photo takes 17 GB.
 _CELL = 8
@@ -17,6 +18,13 @@ class DualAttention(nn.Module):
         self.gates = nn.Parameter(torch.zeros(2))
 
     def forward(self, features: Tensor) -> Tensor:
+        if not self.training:
+            return self._attend(features)
+        # The weights by position are cheap to compute again, and large to keep.
+        attended: Tensor = checkpoint(self._attend, features, use_reentrant=False)
+        return attended
+
+    def _attend(self, features: Tensor) -> Tensor:
         places, cells = _rows(features), _rows(functional.avg_pool2d(features, _CELL))
         keys = self.key(cells) / self.key.out_features**0.5
         by_position = (self.query(places) @ keys.mT).softmax(-1)

@@ -10,6 +10,7 @@ from insulab.models.detector.anchors import STRIDES
 from insulab.models.detector.coder import grown, upright
 from insulab.models.detector.targets import MASK_FRAME
 from insulab.models.ops import rotated_roi_align
+from insulab.models.ops.boxes import turn
 
 _CONTEXT = 1.4  # a defect shows by how it differs from what is around it
 _BINS, _MASK_BINS = 7, 14
@@ -48,6 +49,8 @@ class BoxStage(nn.Module):
         hidden = self.hidden(self.look(features) + self.shape(shape))
         steps = _STEP * self.boxes(hidden).float()
         offsets = steps[:, :5] * steps.new_tensor([1, 1, 1, 1, self.rotation])
+        if not self.aligned:
+            offsets = _in_own_frame(offsets, boxes)
         return Judgement(
             self.classes(hidden).float(), offsets, nn.functional.pad(steps[:, 5:], (0, 1))
         )
@@ -73,6 +76,15 @@ class MaskHead(nn.Module):
             return boxes.new_zeros(0, 2 * _MASK_BINS, 2 * _MASK_BINS)
         logits: Tensor = self.layers(_pool(pyramid, views, grown(boxes, MASK_FRAME), _MASK_BINS))
         return logits[torch.arange(len(boxes), device=boxes.device), labels - 1].float()
+
+
+def _in_own_frame(offsets: Tensor, boxes: Tensor) -> Tensor:
+    """Upright features show how to move and stretch along the photo's axes, not the box's."""
+    cos, sin = boxes[:, 4].deg2rad().cos(), boxes[:, 4].deg2rad().sin()
+    dx, dy = (offsets[:, :2] * upright(boxes)[:, 2:4]).T
+    u, v = turn(dx, dy, cos, -sin)
+    stretches = torch.where((sin.abs() > cos.abs())[:, None], offsets[:, [3, 2]], offsets[:, 2:4])
+    return torch.cat([torch.stack([u, v], 1) / boxes[:, 2:4], stretches, offsets[:, 4:]], 1)
 
 
 def _pool(pyramid: Sequence[Tensor], views: Tensor, frames: Tensor, bins: int) -> Tensor:

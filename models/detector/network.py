@@ -9,15 +9,18 @@ from torch.nn import functional
 
 from insulab.models.detector.coder import decode, grown, lengthwise, offset_loss, upright
 from insulab.models.detector.heads import BoxStage, Judgement, MaskHead
+from insulab.models.detector.locator import Locator, locating_loss
 from insulab.models.detector.proposals import ProposalNetwork, proposal_losses, propose
 from insulab.models.detector.pyramid import Pyramid
 from insulab.models.detector.settings import DetectorSettings
 from insulab.models.detector.targets import MASK_FRAME, Found, Targets, is_ignored, reframed
+from insulab.models.detector.voting import voted
 from insulab.models.ops import rotated_iou, rotated_nms
 
 LEAST_SCORE = 0.05
 
 _MATCH = 0.5  # IoU
+_FIRST_MATCH = 0.35  # the first of the stages also learns to mend poor proposals
 _NMS = 0.25  # thin boxes overlap little even when they show the same thing
 _MOST_FOUND = 100
 _MASKS_FOR_EACH = 2  # object, in training
@@ -42,6 +45,7 @@ class ArgMaskRCNN(Network):
         self.settings, channels = settings, settings.channels
         self.pyramid = Pyramid(settings, channels)
         self.rpn = ProposalNetwork(channels, anchors, settings.rotation)
+        self.locator = Locator(channels, classes)
         alignments = (False, True) if settings.second_stage else (False,)
         self.stages = nn.ModuleList(
             BoxStage(channels, classes, aligned, settings.rotation) for aligned in alignments
@@ -49,17 +53,20 @@ class ArgMaskRCNN(Network):
         self.masks = MaskHead(channels, classes) if masks else None
 
     def forward(self, pixels: Tensor, targets: Sequence[Targets]) -> dict[str, Tensor]:
-        """Also `missed`: the share of the objects that no proposal covers."""
+        """Also `objectness`, which is part of `class`, and `missed`: the share of the objects that
+        no proposal covers."""
         pyramid = self.pyramid(pixels)
-        classes, boxes, missed, candidates = [], [], [], []
+        objectness, classes, boxes, missed, candidates = [], [], [], [], []
         for guesses, own in zip(self.rpn(pyramid), targets, strict=True):
-            objectness, fit = proposal_losses(guesses, own)
-            classes.append(objectness)
+            kind, fit = proposal_losses(guesses, own)
+            objectness.append(kind)
             boxes.append(fit)
-            proposals = propose(guesses, self.settings.proposals)
+            proposals, _ = propose(guesses, self.settings.proposals)
             uncovered = ~(rotated_iou(own.boxes, proposals) >= _MATCH).any(1)
             missed.append(uncovered.sum() / max(1, len(uncovered)))
             candidates.append(torch.cat([own.hints.flatten(0, 1), proposals]))
+
+        classes += map(locating_loss, self.locator(pyramid[0]).unbind(), targets)
 
         sizes, (views, current) = list(map(len, candidates)), _joined(candidates)
         for stage in self.stages:
@@ -73,7 +80,8 @@ class ArgMaskRCNN(Network):
             current = decode(judged.offsets.detach(), current)
         totals = {
             "box": torch.stack(boxes).sum(),
-            "class": torch.stack(classes).sum(),
+            "class": torch.stack(objectness + classes).sum(),
+            "objectness": torch.stack(objectness).sum(),
             "mask": self._mask_loss(pyramid, targets),
             "missed": torch.stack(missed).sum(),
         }
@@ -83,25 +91,33 @@ class ArgMaskRCNN(Network):
         pyramid = self.pyramid(pixels)
         share = max(1.0, pixels.shape[1] * pixels.shape[2] / self.settings.size**2)
         proposals = [propose(g, round(share * self.settings.proposals)) for g in self.rpn(pyramid)]
-        views, boxes = _joined(proposals)
+        views, boxes = _joined([boxes for boxes, _ in proposals])
+        objectness = torch.cat([chances for _, chances in proposals])
         boxes = lengthwise(boxes)
         for stage in self.stages:
             judged = stage(pyramid, views, boxes)
             boxes = lengthwise(decode(judged.offsets, boxes))
-        # Upright features of the final box give its bounds, and a second opinion.
-        again = self.stages[0](pyramid, views, boxes)
-        bounds = decode(again.bound_offsets, upright(boxes))
-        chances = (judged.logits.softmax(1) + again.logits.softmax(1))[:, 1:] / 2
+        bounds = decode(self.stages[0](pyramid, views, boxes).bound_offsets, upright(boxes))
+        located = self.locator.within(pyramid[0], views, boxes)
+        chances = (objectness[:, None] * judged.logits.softmax(1)[:, 1:] * located).sqrt()
 
-        rows, columns = (chances >= least_score).nonzero().T
-        scores, kinds = chances[rows, columns], views[rows] * chances.shape[1] + columns
-        kept = rotated_nms(boxes[rows], scores, _NMS, kinds)
-        parts = [kept[views[rows[kept]] == view][:_MOST_FOUND] for view in range(len(pixels))]
+        # Unlikely boxes vote too, so that `least_score` moves no box.
+        rows, columns = (chances >= min(least_score, LEAST_SCORE)).nonzero().T
+        views, boxes, bounds, scores = (
+            views[rows],
+            boxes[rows],
+            bounds[rows],
+            chances[rows, columns],
+        )
+        kinds = views * chances.shape[1] + columns
+        kept = rotated_nms(boxes, scores, _NMS, kinds)
+        kept = kept[scores[kept] >= least_score]
+        parts = [kept[views[kept] == view][:_MOST_FOUND] for view in range(len(pixels))]
         kept, sizes = torch.cat(parts), list(map(len, parts))
-        rows, labels = rows[kept], columns[kept] + 1
-        found = [boxes[rows], bounds[rows], labels, scores[kept], grown(boxes[rows], MASK_FRAME)]
+        (boxes, bounds), labels = voted(boxes, bounds, scores, kinds, kept), columns[kept] + 1
+        found = [boxes, bounds, labels, scores[kept], grown(boxes, MASK_FRAME)]
         if self.masks:
-            found.append(self.masks(pyramid, views[rows], boxes[rows], labels).sigmoid())
+            found.append(self.masks(pyramid, views[kept], boxes, labels).sigmoid())
         return [Found(*view) for view in zip(*(t.split(sizes) for t in found), strict=True)]
 
     def _mask_loss(self, pyramid: Sequence[Tensor], targets: Sequence[Targets]) -> Tensor:
@@ -130,11 +146,11 @@ def _joined(boxes: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
 
 
 def _stage_losses(
-    judged: Judgement, given: Tensor, targets: Targets, with_bounds: bool
+    judged: Judgement, given: Tensor, targets: Targets, first: bool
 ) -> tuple[Tensor, Tensor]:
     """Of one view's classes, and of its boxes."""
     best, objects = functional.pad(rotated_iou(given, targets.boxes), (0, 1)).max(1)
-    positive = best >= _MATCH
+    positive = best >= (_FIRST_MATCH if first else _MATCH)
     labels = functional.pad(targets.labels, (0, 1))[objects] * positive
     counted = positive | ~is_ignored(given, targets.ignored)
     # Most boxes are plain background, and a mean over them all would drown the few that teach.
@@ -143,7 +159,7 @@ def _stage_losses(
 
     given, objects = given[positive], objects[positive]
     errors = offset_loss(judged.offsets[positive], targets.boxes[objects], given)
-    if with_bounds:
+    if first:
         offsets, bounds = judged.bound_offsets[positive], targets.bounds[objects]
         errors = errors + offset_loss(offsets, bounds, upright(given))
     return kind, errors.sum() / max(1, len(errors))

@@ -1,6 +1,7 @@
 """From pixels to a feature pyramid: stem, attention, ResNet and FPN."""
 
 from collections import OrderedDict
+from itertools import pairwise
 from typing import cast
 
 import torch
@@ -30,6 +31,7 @@ class Pyramid(nn.Module):
             raise InputError(f"A detector needs a timm ResNet, and {settings.backbone} is not one.")
         stem, *stages = (cast(int, stage["num_chs"]) for stage in resnet.feature_info)
         freeze(resnet, settings.freeze)
+        _steady(resnet, settings.steadiness)
         if settings.deep_stem not in (None, isinstance(resnet.conv1, nn.Sequential)):
             resnet.set_submodule("conv1", _stem(stem, bool(settings.deep_stem)))
             resnet.bn1 = nn.BatchNorm2d(stem)
@@ -48,6 +50,17 @@ class Pyramid(nn.Module):
         for name in ("layer1", "layer2", "layer3", "layer4"):
             x = stages[name] = resnet.get_submodule(name)(x)
         return tuple(self.fpn(stages).values())
+
+
+@torch.no_grad()
+def _steady(resnet: ResNet, factor: float) -> None:
+    """Enlarge the filters. Batch norm undoes it, so that only a step's effect on them shrinks."""
+    for first, second in pairwise(m for m in resnet.modules() if not any(m.children())):
+        if isinstance(first, nn.Conv2d) and isinstance(second, nn.BatchNorm2d):
+            first.weight *= factor
+            second.get_buffer("running_mean").mul_(factor)
+            second.get_buffer("running_var").mul_(factor**2)
+            second.eps *= factor**2
 
 
 def _stem(channels: int, deep: bool) -> nn.Module:

@@ -20,7 +20,9 @@ class DetectorSettings(Settings):
     """`pretrained`, `random`, or a safetensors file (on disk or S3) with the backbone's weights."""
     freeze: int = Field(1, ge=0, le=4)
     """How many of the ResNet's stages keep their weights; the stem counts with the first."""
-    size: int = Field(320, ge=64, le=2048, multiple_of=32)
+    steadiness: float = Field(6, ge=1, le=100)
+    """AdamW changes the backbone's filters this many times slower than new layers; SGD, squared."""
+    size: int = Field(224, ge=64, le=2048, multiple_of=32)
     """The long side of a training view, and of the whole photo's overview, in pixels."""
     detail: int = Field(1280, ge=0)
     """Small objects are sought in tiles of the photo, shrunk to at most this long side. 0: not."""

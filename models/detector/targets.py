@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from insulab.models.detector.coder import grown
 from insulab.models.ops.boxes import turn
 from insulab.models.ops.iou import rotated_iou
 
@@ -36,6 +37,16 @@ def is_ignored(boxes: Tensor, areas: Tensor) -> Tensor:
     ious, own = rotated_iou(boxes, areas), (boxes[:, 2] * boxes[:, 3])[:, None]
     shared = ious * (own + areas[:, 2] * areas[:, 3]) / (1 + ious)
     return (shared > own / 2).any(1)
+
+
+def pasted(targets: Targets, rows: int, columns: int, stride: int = 1) -> Tensor:
+    """Each object's mask over the whole view. An object that has only a box fills it."""
+    boxes, masks, width, height = targets.boxes, targets.masks, columns * stride, rows * stride
+    if not len(boxes):
+        return boxes.new_zeros(0, rows, columns)
+    frames = torch.where(masks[:, :1, 0] < 0, boxes, grown(boxes, MASK_FRAME))
+    whole = boxes.new_tensor([width / 2, height / 2, width, height, 0]).expand_as(frames)
+    return reframed(masks.abs(), frames, whole, rows, columns)
 
 
 def reframed(masks: Tensor, frames: Tensor, to: Tensor, rows: int, columns: int) -> Tensor:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property, partial
-from itertools import cycle
 from typing import Any, cast
 
 import cv2
@@ -27,7 +26,6 @@ from insulab.models.detector.views import (
     aim,
     pixels_in,
     regions_in,
-    sought_boxes,
     targets_of,
     view_shape,
     views_of,
@@ -138,9 +136,10 @@ class DetectorTask:
         )
 
     def fitness(self, model: nn.Module, batch: Batch) -> Tensor:
-        # Anchors that match nothing have no box loss, so each object that they miss is charged.
+        # Anchors set their own targets, so objectness is judged by the objects that it misses.
         losses = _losses(model, batch)
-        return losses["box"] + losses["class"] + losses["mask"] + _MISSED * losses.get("missed", 0)
+        finding = _MISSED * losses.get("missed", 0) - losses.get("objectness", 0)
+        return losses["box"] + losses["class"] + losses["mask"] + finding
 
     def fitted_anchors(self, count: int) -> Tensor:
         return kmeans_anchors(self.labelled_boxes, count)
@@ -151,15 +150,20 @@ class DetectorTask:
 
     @cached_property
     def labelled_boxes(self) -> Tensor:
-        """As training shows them, at the level that seeks each."""
+        """As training shows them."""
         rng, views, boxes = np.random.default_rng(0), self._views["train"], []
-        for index in cycle(rng.permutation(len(views))):
-            view = views[index]
-            matrix = aim(view, self._shape, rng, self.settings.augment)
-            boxes += sought_boxes(view, matrix, self.classes, self.settings.rotation)
+        for index in np.resize(rng.permutation(len(views)), _SHAPES):
             if len(boxes) >= _SHAPES:
                 break
-        return torch.tensor(boxes)
+            view = views[index]
+            matrix = aim(view, self._shape, rng, self.settings.augment)
+            regions = regions_in(view, matrix, self._shape)
+            boxes += targets_of(regions, self.classes, self.settings.rotation, rng).boxes.tolist()
+        if not boxes:
+            raise InputError(
+                "No object is large enough to learn. Raise model.size or model.detail."
+            )
+        return torch.tensor(boxes[:_SHAPES])
 
     def _judge(self, network: Network, photo: Photo) -> list[Matches]:
         pixels_at = partial(cached_level, self.dataset, photo)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from insulab.datasets.colours import random_colours, recoloured
 from insulab.datasets.geometry import moved, rasterise, upright_box
-from insulab.datasets.sample import Photo, Pixels, Region, RotatedBox
+from insulab.datasets.sample import Photo, Pixels, Region
 from insulab.datasets.tiles import BEYOND, Level, levels, part_in
 from insulab.models.detector.coder import decode
 from insulab.models.detector.pyramid import MULTIPLE
@@ -21,7 +21,7 @@ from insulab.models.detector.settings import DetectorSettings
 from insulab.models.detector.targets import MASK_FRAME, Targets
 
 _MASK_SIDE = 56
-_SMALLEST = 8  # long side, in pixels. A finer level teaches what is smaller.
+_SMALLEST = 16  # long side, in pixels. A finer level teaches what is smaller.
 _MISSES = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4)  # how far each of an object's hints strays
 _VIEWS_OF_A_CLASS = 8  # at most, in one photo at one level
 
@@ -42,7 +42,9 @@ def views_of(photo: Photo, classes: Sequence[str], settings: DetectorSettings) -
         views.append(View(photo, level, objects))
         for name in classes:
             if own := tuple(r for r in objects if r.label == name and level.seeks(r.box)):
-                views += [View(photo, level, own)] * min(math.isqrt(len(own)), _VIEWS_OF_A_CLASS)
+                views += [View(photo, level, own)] * min(
+                    math.isqrt(4 * len(own)), _VIEWS_OF_A_CLASS
+                )
     return views
 
 
@@ -94,15 +96,6 @@ def regions_in(view: View, matrix: np.ndarray, shape: tuple[int, int]) -> list[R
         for p in parts
         if p and min(p.box[2:4]) >= 0.5
     ]
-
-
-def sought_boxes(
-    view: View, matrix: np.ndarray, classes: Sequence[str], rotation: bool
-) -> list[RotatedBox]:
-    """The boxes that the view's level seeks, as large as the view makes them."""
-    sought = (r for r in view.photo.regions if not r.crowd and view.level.seeks(r.box))
-    regions = (moved(replace(r, outline=()), matrix) for r in sought if r.label in classes)
-    return [region.box if rotation else upright_box(region.bounds) for region in regions]
 
 
 def targets_of(

@@ -31,7 +31,7 @@ _SAMPLES = 4  # of the sweep's space, counting the defaults
 _FORWARD = 1 / 3  # a forward pass, as a share of a step
 _CHROMOSOME = 0.01  # seconds, where no whole model trains
 _FITNESS_EXAMPLES = 1024
-_TRAIN_STARTS = 3  # Ray Train's host, its controller and its workers start one after another
+_TRAIN_STARTS = 4.5  # Ray Train's host, controller, helpers and workers start one after another
 _ROW = 200  # bytes in the record
 _REPORT = 2e6
 

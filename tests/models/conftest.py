@@ -31,7 +31,7 @@ def _bundle(folder, scenes, settings, **description):
     torch.manual_seed(0)
     network = make_task(settings, scenes).build()
     for name, tensor in network.state_dict().items():
-        if "bn" in name and name.endswith(("weight", "running_var")):
+        if "bn" in name and name.endswith("weight"):
             tensor.uniform_(0.5, 1)  # else each block starts switched off
     weights = save({name: tensor.contiguous() for name, tensor in network.state_dict().items()})
     description |= {

@@ -52,7 +52,7 @@ def place(draft: Draft, probe: Probe, frame: LabelFrame, problems: Problems) -> 
     regions = []
     for shape in draft.shapes:
         detail = f"{shape.label} in {draft.name}"
-        region = _region(shape, move)
+        region = region_of(shape, move)
         left, top, right, bottom = region.bounds
         if not shape.label.strip():
             problems.error(draft.file, "an object has no class. Name it.", draft.name)
@@ -88,7 +88,7 @@ def crop(region: Region, window: Bounds) -> Region | None:
     return Region(region.label, bounds, box, outline, region.crowd)
 
 
-def _region(shape: Shape, move: Callable[[Polygon], Polygon]) -> Region:
+def region_of(shape: Shape, move: Callable[[Polygon], Polygon]) -> Region:
     drawn = [move(polygon) for polygon in shape.outline]
     outline = _with_area(drawn)
     rotated = None if shape.rotated is None else move(shape.rotated)

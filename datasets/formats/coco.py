@@ -27,14 +27,14 @@ class _Category(Record):
     name: str
 
 
-class _File(Record):
+class LabelFile(Record):
     images: list[Any]
     annotations: list[Any] | None = None
     categories: list[_Category]
     info: Any = None
 
 
-class _Image(Record):
+class ImageEntry(Record):
     id: str
     file_name: str
     width: float | None = None
@@ -48,7 +48,7 @@ class _Rle(Record):
     counts: list[int] | str
 
 
-class _Annotation(Record):
+class Annotation(Record):
     image_id: str
     category_id: str
     bbox: list[float] | None = None
@@ -74,11 +74,11 @@ def label_files(listing: Listing) -> list[str]:
 def read(listing: Listing, files: list[str]) -> Iterator[Draft]:
     for file in files:
         with listing.problems.catch(file):
-            content = _File.model_validate(parse_json(listing.read(file, limits.COCO_BYTES)))
+            content = LabelFile.model_validate(parse_json(listing.read(file, limits.COCO_BYTES)))
             yield from _drafts(listing, file, content)
 
 
-def _drafts(listing: Listing, file: str, content: _File) -> Iterator[Draft]:
+def _drafts(listing: Listing, file: str, content: LabelFile) -> Iterator[Draft]:
     if isinstance(content.info, dict) and content.info.get("synthetic") is True:
         listing.synthetic = True
     classes = {category.id: category.name for category in content.categories}
@@ -88,7 +88,7 @@ def _drafts(listing: Listing, file: str, content: _File) -> Iterator[Draft]:
     drafts: dict[str, Draft | None] = {}
     for index, record in enumerate(content.images):
         with listing.problems.catch(file, f"images[{index}]"):
-            image = _Image.model_validate(record)
+            image = ImageEntry.model_validate(record)
             if image.id in drafts:
                 raise ValueError("two images have the same id. Give each its own.")
             drafts[image.id] = None
@@ -104,20 +104,20 @@ def _drafts(listing: Listing, file: str, content: _File) -> Iterator[Draft]:
     attributes: list[tuple[str, object]] = []
     for index, record in enumerate(content.annotations):
         with listing.problems.catch(file, f"annotations[{index}]"):
-            annotation = _Annotation.model_validate(record)
+            annotation = Annotation.model_validate(record)
             if annotation.image_id not in drafts:
                 raise ValueError("no image has its image_id. Add the image, or remove it.")
             if annotation.category_id not in classes:
                 raise ValueError("no category has its category_id. Add the category.")
             if owner := drafts[annotation.image_id]:
-                owner.shapes.append(_shape(annotation, classes[annotation.category_id]))
+                owner.shapes.append(shape_of(annotation, classes[annotation.category_id]))
             if isinstance(annotation.attributes, dict):
                 attributes += annotation.attributes.items()
     listing.problems.unused(file, attributes)
     yield from filter(None, drafts.values())
 
 
-def _shape(annotation: _Annotation, label: str) -> Shape:
+def shape_of(annotation: Annotation, label: str) -> Shape:
     upright = rotated = None
     if annotation.bbox:
         if len(annotation.bbox) != 4:

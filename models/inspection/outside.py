@@ -14,7 +14,7 @@ from insulab.datasets.formats import coco, names
 from insulab.datasets.formats.listing import Listing
 from insulab.datasets.formats.parsing import parse_json
 from insulab.datasets.photos import digest_of
-from insulab.datasets.placing import _region
+from insulab.datasets.placing import region_of
 from insulab.datasets.problems import Problems, some_of
 from insulab.datasets.sample import Classes, Photo
 from insulab.datasets.settings import DataSettings
@@ -34,7 +34,7 @@ class Boxes:
     note: str  # how the ids were read, since those of another split would fit too
 
 
-class _Result(coco._Annotation):
+class _Result(coco.Annotation):
     score: float
     file_name: str | None = None
 
@@ -109,7 +109,7 @@ def read_boxes(
             if len(meant := index.meant_by(stated)) > 1:
                 raise ValueError(f"{stated} could be {some_of(meant)}. Give one folder at a time.")
             if meant:
-                region = _region(coco._shape(result, labels[result.category_id]), lambda p: p)
+                region = region_of(coco.shape_of(result, labels[result.category_id]), lambda p: p)
                 if min(region.box.w, region.box.h) > 0:
                     found[meant[0]].append(Detection(region, result.score))
         if not found:
@@ -128,8 +128,8 @@ def read_boxes(
 
 
 def _ids_in(file: str, parsed: Any) -> _Ids:
-    labels = coco._File.model_validate(parsed)
-    images = map(coco._Image.model_validate, labels.images)
+    labels = coco.LabelFile.model_validate(parsed)
+    images = map(coco.ImageEntry.model_validate, labels.images)
     categories = {category.id: category.name for category in labels.categories}
     return _Ids(file, {image.id: image.file_name for image in images}, categories)
 

@@ -3,7 +3,6 @@
 model:
   kind: arg
   backbone: resnet101d.ra2_in1k
-  freeze: 0
   steadiness: 1
   size: 640
   detail: 4096

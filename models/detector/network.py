@@ -56,7 +56,7 @@ class ArgMaskRCNN(Network):
         """Also `objectness`, which is part of `class`, and `missed`: the share of the objects that
         no proposal covers."""
         pyramid = self.pyramid(pixels)
-        objectness, classes, boxes, missed, candidates = [], [], [], [], []
+        objectness, boxes, missed, candidates = [], [], [], []
         for guesses, own in zip(self.rpn(pyramid), targets, strict=True):
             kind, fit = proposal_losses(guesses, own)
             objectness.append(kind)
@@ -66,7 +66,7 @@ class ArgMaskRCNN(Network):
             missed.append(uncovered.sum() / max(1, len(uncovered)))
             candidates.append(torch.cat([own.hints.flatten(0, 1), proposals]))
 
-        classes += map(locating_loss, self.locator(pyramid[0]).unbind(), targets)
+        classes = list(map(locating_loss, self.locator(pyramid[0]).unbind(), targets))
 
         sizes, (views, current) = list(map(len, candidates)), _joined(candidates)
         for stage in self.stages:

@@ -151,7 +151,8 @@ class DetectorTask:
     @cached_property
     def labelled_boxes(self) -> Tensor:
         """As training shows them."""
-        rng, views, boxes = np.random.default_rng(0), self._views["train"], []
+        rng, views = np.random.default_rng(0), self._views["train"]
+        boxes: list[list[float]] = []
         for index in np.resize(rng.permutation(len(views)), _SHAPES):
             if len(boxes) >= _SHAPES:
                 break

@@ -5,9 +5,11 @@ import secrets
 import site
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import psutil
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _HOMES = ("HOME", "USERPROFILE")
@@ -61,6 +63,7 @@ def private_ray() -> Iterator[None]:
     was_enabled = ray_constants.ENABLE_RAY_CLUSTER
     ray_constants.ENABLE_RAY_CLUSTER = False  # Ray read the variable when it was first imported
     tokens = AuthenticationTokenLoader.instance()
+    others, roots = set(psutil.Process().children()), set[psutil.Process]()
     with TemporaryDirectory(prefix="insulab-") as home:  # only we can read it
         token = Path(home, "token")
         token.write_text(secrets.token_hex(32))
@@ -75,8 +78,25 @@ def private_ray() -> Iterator[None]:
                     configure_logging=False,
                     runtime_env={"env_vars": real_home},
                 )
+            roots = set(psutil.Process().children()) - others
             yield
         finally:
-            ray.shutdown()
+            with _ending_descendants(roots):
+                ray.shutdown()
             tokens.reset_cache()
             ray_constants.ENABLE_RAY_CLUSTER = was_enabled
+
+
+@contextmanager
+def _ending_descendants(roots: set[psutil.Process]) -> Iterator[None]:
+    """Ray Train's controller can hang as it exits, and would outlive us with its memory."""
+    descendants = []
+    for root in roots:
+        with suppress(psutil.NoSuchProcess):
+            descendants += root.children(recursive=True)
+    try:
+        yield
+    finally:
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()

@@ -106,7 +106,7 @@ def test_a_study_on_s3_is_submitted_stopped_resumed_and_read_elsewhere(
     assert "balanced accuracy" in printed[-1]  # the job's log was followed
     rows = read_table(run, EVALUATIONS).to_pylist()
     assert rows[: len(kept)] == kept
-    assert {row["stage"] for row in rows} == {"sweep", "evolve", "train"}
+    assert {row["stage"] for row in rows} >= {"sweep", "evolve", "evolve-final", "train"}
     assert "failed" not in {row["status"] for row in rows}
     assert answer("status", run, "--json", home="empty")["test"] == result["test"]
     assert run.exists("report.html")

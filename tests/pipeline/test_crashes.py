@@ -13,7 +13,8 @@ from insulab.store.tables import EPOCHS, EVALUATIONS, TABLES
 
 # Each stage is long enough to be caught in the middle.
 LONG = ["sweep.trials=8", "sweep.pruning=none", "sweep.epochs=2", "train.epochs=8"]
-LONG += ["evolve.generations=20", "evolve.steps=60", "resources.workers=1", "resources.cpus=1"]
+LONG += ["evolve.generations=20", "evolve.steps=60", "evolve.finalists=0"]
+LONG += ["resources.workers=1", "resources.cpus=1"]
 
 
 def stored(run):

@@ -23,7 +23,7 @@ TINY = {
     "model": {"backbone": "test_resnet", "weights": "random", "size": 48},
     "sweep": {"trials": 3, "epochs": 2},
     "verdict": {"seeds": 0, "finalists": 1, "epochs": 1},  # only the watched run gives it seeds
-    "evolve": {"population": 6, "generations": 2, "steps": 3},
+    "evolve": {"population": 6, "generations": 2, "steps": 3, "longer": 2},
     "train": {"epochs": 2, "batch_size": 32, "lr": 0.003},
 }
 

@@ -7,11 +7,12 @@ sweep:
   trials: 0
 evolve:
   layers: [blocks, head]
-  population: 8
-  generations: 4
+  population: 12
+  generations: 6
+  examples: 256
 train:
   epochs: 8
   batch_size: 64
   optimizer: sgd
-  lr: 0.1
+  lr: 0.06
   weight_decay: 0.0005

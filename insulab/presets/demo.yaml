@@ -13,6 +13,7 @@ verdict:
 evolve:
   population: 16
   generations: 8
+  longer: 3
 train:
   epochs: 4
   lr: 0.002

@@ -7,7 +7,17 @@ from hypothesis.extra.numpy import arrays
 from matplotlib.path import Path
 from torchvision.ops import box_convert
 
-from insulab.datasets.geometry import area, bounds_of, clip_polygon, corners, moved, outline_in, rasterise, tightest_box, trace
+from insulab.datasets.geometry import (
+    area,
+    bounds_of,
+    clip_polygon,
+    corners,
+    moved,
+    outline_in,
+    rasterise,
+    tightest_box,
+    trace,
+)
 from insulab.datasets.sample import Region, RotatedBox
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)

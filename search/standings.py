@@ -1,4 +1,4 @@
-"""Which of a sweep's trials lead. Only those that ran to their end compare."""
+"""Which of a search's evaluations lead. Only those that ran to their end compare."""
 
 import json
 from collections.abc import Iterable
@@ -14,7 +14,8 @@ def speed_of(trial: Row) -> float:
 def by_score(trials: Iterable[Row]) -> list[Row]:
     """Best first. A tie goes to the earlier one, and so to the defaults."""
     complete = (trial for trial in trials if trial["status"] == "complete")
-    return sorted(complete, key=lambda trial: (-trial["value"], trial["number"]))
+    signs = {"min": 1, "max": -1}
+    return sorted(complete, key=lambda one: (signs[one["goal"]] * one["value"], one["number"]))
 
 
 def leaders(trials: Iterable[Row], speed_weight: float) -> list[Row]:

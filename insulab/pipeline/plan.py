@@ -30,7 +30,6 @@ from insulab.search.settings import SweepSettings
 _SAMPLES = 4  # of the sweep's space, counting the defaults
 _FORWARD = 1 / 3  # a forward pass, as a share of a step
 _CHROMOSOME = 0.01  # seconds, where no whole model trains
-_FITNESS_EXAMPLES = 1024
 _TRAIN_STARTS = 4.5  # Ray Train's host, controller, helpers and workers start one after another
 _ROW = 200  # bytes in the record
 _REPORT = 2e6
@@ -160,14 +159,12 @@ class _Planner:
         settings, batch = study.evolve, study.train.batch_size
         layout = Layout(Subject.of(study.recipe, self._dataset), settings)
         count = settings.population * settings.generations * (1 + settings.random_control)
-        longer = layout.steps * settings.longer if settings.finalists else 0
-        examples = _FITNESS_EXAMPLES if layout.path == "heads" else batch * max(4, layout.steps)
-        judging = min(settings.examples or examples, layout.task.size("val")) / batch * _FORWARD
+        judging = min(layout.examples, layout.task.size("val")) / batch * _FORWARD
         work = count * _CHROMOSOME
         if layout.path == "heads":
-            work += (max(layout.steps, longer) * _FORWARD + judging) * pace.step
+            work += (max(layout.steps, layout.longer) * _FORWARD + judging) * pace.step
         elif layout.path == "whole":
-            finals = 2 * (settings.finalists + 1) * (longer + judging)
+            finals = 2 * (settings.finalists + 1) * (layout.longer + judging)
             work = (count * (layout.steps + judging) + finals) * pace.step
         if settings.minutes:
             work = min(work, 60 * settings.minutes)

@@ -16,7 +16,8 @@ from insulab.pipeline.train import publish, train
 from insulab.progress import say
 from insulab.schema import Study
 from insulab.search.compare import compare, entrants
-from insulab.search.ga.evolve import evolve, stored_start
+from insulab.search.ga.evolve import evolve
+from insulab.search.ga.genomes import stored_start
 from insulab.search.jury import Jury, set_aside
 from insulab.search.stage import Row, Stage, latest
 from insulab.search.sweep import sweep

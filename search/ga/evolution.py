@@ -1,6 +1,5 @@
 """GA-GD from start to winner, on any workers."""
 
-import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -22,10 +21,11 @@ from insulab.search.ga.settings import EvolveSettings
 from insulab.search.ga.subject import Subject
 from insulab.search.ga.whole import OverlapFitness, WholeFitness
 from insulab.search.stage import Row
+from insulab.search.standings import as_winner
 
 # Never taken from the number of workers: a batch's size can change a loss's last digits.
 _CHROMOSOMES_IN_A_JOB, _BITS_IN_A_JOB = 32, 2**24
-_EXAMPLES, _EXAMPLES_IN_A_JOB = 1024, 32
+_EXAMPLES_IN_A_JOB = 32
 _ENOUGH_COVERAGE = 0.85  # of the best so far
 _HOPELESS = 0.75  # the quantile of earlier chromosomes' losses after their first steps
 _BOXES_SHOWN = 400
@@ -47,7 +47,6 @@ class Evolution:
     ) -> None:
         self._subject, self._settings, self._workers = subject, settings, workers
         self.layout = layout = Layout(subject, settings)
-        self._longer = layout.steps * settings.longer if settings.finalists else 0
         in_a_job = min(_CHROMOSOMES_IN_A_JOB, settings.population // 2)
         in_a_job = min(in_a_job, _BITS_IN_A_JOB // layout.genome.bits) * (layout.path != "whole")
         run = partial(workers.run, workers.share(self._examiner()), survive=True)
@@ -58,17 +57,16 @@ class Evolution:
         """Evaluates only what the record lacks, and gives the stage's outcome."""
         reason = self.breed()
         rows = list(self.judge.met.values())
-        best, remarks = finalists.ranked(_bred(rows))[0], [reason] if reason else []
-        if self._longer:
+        best, remarks = finalists.bred(rows)[0], [reason] if reason else []
+        if self.layout.longer:
             short = finalists.choose(rows, self._settings.finalists)
-            long = self.judge.examine_longer(short, Job([], self._longer))
-            winner = finalists.ranked(_bred(long))[0]
+            long = self.judge.examine_longer(short, Job([], self.layout.longer))
+            winner = finalists.bred(long)[0]
             best = short[long.index(winner)]
             remarks += finalists.remarks(short, long, winner)
         self._keep_anchors(best)
-        fields = {name: best[name] for name in ("key", "metric", "goal", "value")}
         return {
-            "winner": {**fields, "parameters": json.loads(best["parameters"])},
+            "winner": as_winner(best),
             "default_value": rows[0]["value"],
             "remarks": remarks,
         }
@@ -104,7 +102,7 @@ class Evolution:
         terms = Job([], self.layout.steps, self._settings.write_back)
         if self.layout.path != "whole":
             return terms
-        earlier = [row["metrics"] for row in finalists.ranked(_bred(self.judge.met.values()))]
+        earlier = [row["metrics"] for row in finalists.bred(self.judge.met.values())]
         coverages = [own["coverage"] for own in earlier if "coverage" in own]
         if not earlier and self.layout.anchors:  # the default start must always be trained
             coverages = [self._coverage(self.layout.default)]
@@ -121,20 +119,19 @@ class Evolution:
         minutes, stall, rows = self._settings.minutes, self._settings.stall, self.judge.met.values()
         if minutes and sum(row.get("seconds") or 0 for row in rows) > 60 * minutes:
             return f"the workers had spent {minutes:g} min"
-        if stall and generation - finalists.ranked(_bred(rows))[0]["generation"] >= stall:
+        if stall and generation - finalists.bred(rows)[0]["generation"] >= stall:
             return f"no new best in the last {stall}"
         return None
 
     def _examiner(self) -> Callable[[], Examiner]:
-        subject, layout, examples = self._subject, self.layout, self._settings.examples
+        subject, layout = self._subject, self.layout
         if layout.path == "overlap":
             return partial(Examiner, OverlapFitness, subject, layout.genome)
-        plan = partial(plan_course, layout.task, subject.recipe, max(layout.steps, self._longer))
+        plan = partial(plan_course, layout.task, subject.recipe, max(layout.steps, layout.longer))
         if layout.path == "whole":
-            size = subject.recipe.train.batch_size
-            course = plan(examples or size * max(4, layout.steps), 4 * size)  # with no gradient
+            course = plan(layout.examples, 4 * subject.recipe.train.batch_size)  # with no gradient
             return partial(Examiner, WholeFitness, subject, layout.genome, course)
-        course = plan(examples or _EXAMPLES, _EXAMPLES_IN_A_JOB)
+        course = plan(layout.examples, _EXAMPLES_IN_A_JOB)
         jobs: list[tuple[Split, list[int]]] = [("train", part) for part in course.minibatches]
         jobs += [("val", part) for part in course.validation]
         done = dict(self._workers.run(self._workers.share(partial(FeatureMaker, subject)), jobs))
@@ -164,7 +161,3 @@ class Evolution:
         }
         boxes = task.labelled_boxes[:_BOXES_SHOWN].tolist()
         self.judge.genomes.folder.write_json("anchors.json", {"labels": boxes, "sets": shown})
-
-
-def _bred(rows: Iterable[Row]) -> list[Row]:
-    return [row for row in rows if row["role"] != "random"]

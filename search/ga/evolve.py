@@ -2,13 +2,10 @@
 
 from insulab.cluster.pool import Pool
 from insulab.search.ga.evolution import Evolution
-from insulab.search.ga.genomes import stored_start
 from insulab.search.ga.judge import Books
 from insulab.search.ga.settings import EvolveSettings
 from insulab.search.ga.subject import Subject
 from insulab.search.stage import Row, Stage
-
-__all__ = ["evolve", "stored_start"]
 
 
 def evolve(stage: Stage, settings: EvolveSettings) -> Row:

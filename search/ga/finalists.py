@@ -1,27 +1,27 @@
 """The longer runs that decide the winner, and show what the short ones are worth."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy import stats
 
 from insulab.search.stage import Row
+from insulab.search.standings import by_score
 
 
-def ranked(rows: Sequence[Row]) -> list[Row]:
-    """The complete ones, best first. A tie goes to the earlier one."""
-    complete = (row for row in rows if row["status"] == "complete")
-    return sorted(complete, key=lambda row: (row["value"], row["number"]))
+def bred(rows: Iterable[Row]) -> list[Row]:
+    """The complete ones that are not of the random control, best first."""
+    return by_score(row for row in rows if row["role"] != "random")
 
 
 def choose(rows: Sequence[Row], count: int) -> list[Row]:
     """The best; as many again from all ranks, to measure the ranking by; and the controls."""
-    bred = ranked([row for row in rows if row["role"] != "random"])
-    others = [bred[int(rank)] for rank in np.linspace(0, len(bred) - 1, count + 1)[1:]]
-    controls = [row for row in bred if row["role"] != "search"]
-    controls += ranked([row for row in rows if row["role"] == "random"])[:1]
-    return list({row["key"]: row for row in (*bred[:count], *others, *controls)}.values())
+    ranked = bred(rows)
+    others = [ranked[int(rank)] for rank in np.linspace(0, len(ranked) - 1, count + 1)[1:]]
+    controls = [row for row in ranked if row["role"] != "search"]
+    controls += by_score([row for row in rows if row["role"] == "random"])[:1]
+    return list({row["key"]: row for row in (*ranked[:count], *others, *controls)}.values())
 
 
 def agreement(short: Sequence[Row], long: Sequence[Row]) -> float | None:
@@ -33,7 +33,7 @@ def agreement(short: Sequence[Row], long: Sequence[Row]) -> float | None:
 
 
 def remarks(short: Sequence[Row], long: Sequence[Row], winner: Row) -> list[str]:
-    losses = {row["role"]: row["value"] for row in ranked(long)}
+    losses = {row["role"]: row["value"] for row in by_score(long)}
     controls = (("default", "default start"), ("random", "random search"))
     beside = "".join(f"; {name} {losses[role]:.4g}" for role, name in controls if role in losses)
     lines = [f"after {winner['steps']} steps: {winner['value']:.4g}{beside}"]

@@ -22,6 +22,7 @@ from insulab.search.ga.subject import Subject
 MAX_BITS = 100_000_000
 
 _STEPS = 10
+_EXAMPLES = 1024  # of validation, where only heads train
 _SIDES = (3.0, 1024.0)  # of an anchor, in pixels
 _CONSTANT = 0.1  # stands for the spread of weights that are all alike
 
@@ -61,6 +62,9 @@ class Layout:
             self.path = "overlap"
         elif len(weights) == len(self.genome.segments) and _is_head(self.task, model, layers):
             self.path = "heads"
+        self.longer = self.steps * settings.longer if settings.finalists else 0  # finalists' steps
+        seen = recipe.train.batch_size * max(4, self.steps)
+        self.examples = settings.examples or (_EXAMPLES if self.path == "heads" else seen)
 
         own = {key: torch.tensor([recipe.get(key)]) for key in settings.settings}
         self.default = self._encode({**state, **own})

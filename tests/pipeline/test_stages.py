@@ -10,7 +10,7 @@ import yaml
 
 import insulab
 from insulab.cluster.private import environment, private_ray
-from insulab.search.ga.evolve import stored_start
+from insulab.search.ga.genomes import stored_start
 from insulab.store.record import read_table
 from insulab.store.tables import EVALUATIONS, PREDICTIONS
 

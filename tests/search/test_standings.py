@@ -9,7 +9,13 @@ from insulab.search.standings import leaders
 
 def trials(*results):
     return [
-        {"number": n, "status": status, "value": value, "metrics": {"per_second": speed}}
+        {
+            "number": n,
+            "goal": "max",
+            "status": status,
+            "value": value,
+            "metrics": {"per_second": speed},
+        }
         for n, (status, value, speed) in enumerate(results)
     ]
 

@@ -25,9 +25,9 @@ from insulab.store.files import open_folder
 from insulab.study import load_study
 
 
-def limit_proposals(peer, count):
+def limit_proposals(peer, count, modes=("training", "testing")):
     """torchvision takes these only in its constructor, which `Baseline` calls with its defaults."""
-    for mode in ("training", "testing"):
+    for mode in modes:
         peer.model.rpn._pre_nms_top_n[mode] = min(1000, 8 * count)
         peer.model.rpn._post_nms_top_n[mode] = count
     peer.model.roi_heads.fg_bg_sampler.batch_size_per_image = count

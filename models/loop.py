@@ -2,12 +2,10 @@
 
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,14 +13,12 @@ from torch import Tensor, nn
 
 from insulab.datasets.sample import Split
 from insulab.errors import InsulabError
+from insulab.models.ahead import ahead
 from insulab.models.hardware import Hardware
 from insulab.models.optimiser import learning_rate, make_optimiser
 from insulab.models.settings import TrainSettings
 from insulab.models.task import Batch, RunsOnMps, Task
 from insulab.models.team import Team
-
-A = TypeVar("A")
-B = TypeVar("B")
 
 Part = tuple[Batch, float]  # some of a batch, and the weight of its loss
 
@@ -108,7 +104,7 @@ class Trainer:
         self.model.train()
         total = torch.zeros((), device=self.hardware.device)
         threads = 1 if self.hardware.device.type == "cpu" else torch.get_num_threads()
-        for step, parts in enumerate(_ahead(partial(self._load, done), batches, threads)):
+        for step, parts in enumerate(ahead(partial(self._load, done), batches, threads)):
             for group in self.optimiser.param_groups:
                 group["lr"] = learning_rate(self.settings, done + (step + 0.5) / len(batches))
             total += self._step(parts)
@@ -176,15 +172,3 @@ def copied(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
 def _flat(tensor: Tensor) -> Tensor:
     """The tensor's memory, in the order it is stored. A gradient is stored as its weight is."""
     return tensor.detach().as_strided((tensor.numel(),), (1,))
-
-
-def _ahead(make: Callable[[A], B], jobs: Iterable[A], threads: int) -> Iterator[B]:
-    """`map`, working a few items ahead of its reader."""
-    with ThreadPoolExecutor(threads) as pool:
-        coming: deque[Future[B]] = deque()
-        for job in jobs:
-            coming.append(pool.submit(make, job))
-            if len(coming) > threads:
-                yield coming.popleft().result()
-        for future in coming:
-            yield future.result()

@@ -7,6 +7,7 @@ from typing import Self
 import torch
 from torch import nn
 
+from insulab.models.convolution import use_lean_convolutions
 from insulab.models.settings import Precision
 
 
@@ -33,6 +34,8 @@ class Hardware:
         return cls(device, fastest if precision == "auto" else getattr(torch, precision))
 
     def place(self, model: nn.Module) -> nn.Module:
+        if self.device.type == "cpu" and self.dtype == torch.float32:
+            use_lean_convolutions(model)
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
     def autocast(self) -> AbstractContextManager[object]:

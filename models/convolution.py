@@ -62,16 +62,20 @@ def by_taps(maps: Tensor, taps: Tensor, stride: int) -> Tensor:
     return sums.index_add(0, targets, products).unflatten(0, shape)
 
 
-def by_tiles(maps: Tensor, taps: Tensor) -> Tensor:
-    """As `by_taps`, at a stride of 1."""
+def by_tiles(maps: Tensor, taps: Tensor, filters: Tensor | None = None) -> Tensor:
+    """As `by_taps`, at a stride of 1. `filters` is `tile_filters(taps)`, if that is at hand."""
     sources, targets = _tiling(*maps.shape[:3])
-    of_windows, of_filters, of_products = _transforms(maps.dtype)
+    of_windows, _, of_products = _transforms(maps.dtype)
     windows = functional.pad(maps.flatten(0, 2), (0, 0, 0, 1)).index_select(0, sources)
     windows = (of_windows @ windows.view(_WINDOW**2, -1)).view_as(windows)
-    filters = (of_filters @ taps.flatten(1)).unflatten(1, taps.shape[1:])
+    filters = tile_filters(taps) if filters is None else filters
     products = _Products.apply(windows, filters, len(windows) // _WINDOW**2)
     tiles: Tensor = (of_products @ products.view(_WINDOW**2, -1)).view(-1, taps.shape[1])
     return tiles.index_select(0, targets).unflatten(0, maps.shape[:3])
+
+
+def tile_filters(taps: Tensor) -> Tensor:
+    return (_transforms(taps.dtype)[1] @ taps.flatten(1)).unflatten(1, taps.shape[1:])
 
 
 class _Products(torch.autograd.Function):

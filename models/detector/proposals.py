@@ -68,7 +68,7 @@ def propose(guesses: Guesses, count: int) -> tuple[Tensor, Tensor]:
         quota = math.ceil(share * count)
         logits, best = guesses.logits[first : first + rows].topk(min(_BEFORE_NMS * quota, rows))
         boxes = decode(guesses.offsets[first + best], guesses.anchors[first + best])
-        distinct = rotated_nms(boxes, logits, _NMS)[:quota]
+        distinct = rotated_nms(boxes, logits, _NMS, most=quota)
         kept.append(boxes[distinct])
         chances.append(logits[distinct].sigmoid())
         first += rows

@@ -16,12 +16,17 @@ CPU_BLOCK, GPU_BLOCK = 128, 2048
 
 @torch.no_grad()
 def rotated_nms(
-    boxes: Tensor, scores: Tensor, iou_threshold: float, idxs: Tensor | None = None
+    boxes: Tensor,
+    scores: Tensor,
+    iou_threshold: float,
+    idxs: Tensor | None = None,
+    most: int | None = None,
 ) -> Tensor:
     """The indices of the boxes (N, 5) to keep, best score first; of equal scores, the earlier.
 
     A box is dropped when its IoU with a better, kept box is above `iou_threshold`. With `idxs`
     (N,), only boxes of the same class suppress each other, as in torchvision's `batched_nms`.
+    With `most`, it stops when it has kept that many.
 
     >>> boxes = torch.tensor([[9.0, 9, 8, 2, 30], [9, 9, 2, 8, 120], [9, 9, 8, 2, -30]])
     >>> rotated_nms(boxes, torch.tensor([0.8, 0.9, 0.7]), 0.5)
@@ -58,8 +63,10 @@ def rotated_nms(
     while len(waiting):
         block, waiting = waiting[:size], waiting[size:]
         kept.append(block[_settle(block, *clashes(block, block))])
+        if most is not None and sum(map(len, kept)) >= most:
+            break
         waiting = waiting[_all_but(waiting, clashes(kept[-1], waiting)[1])]
-    return torch.cat(kept)
+    return torch.cat(kept)[:most]
 
 
 def _settle(block: Tensor, rows: Tensor, columns: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any
 
@@ -26,7 +26,9 @@ class News:
     worker: str
     outcome: Epoch | str | InsulabError  # a string: why this trial failed; an error ends the sweep
     metric: str | None = None
-    weights: bytes | None = None  # with the last epoch of a trial that may lead: its best epoch's
+    # With the last epoch of a trial that may lead: its best epoch's. Tune would print them to a
+    # debug line, shown or not, and keep every worker waiting meanwhile.
+    weights: bytes | None = field(default=None, repr=False)
 
 
 class TrialWorker(tune.Trainable):

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
+from timm.layers.norm_act import convert_sync_batchnorm
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
@@ -20,7 +21,7 @@ class Team:
         if self.size == 1:
             return model
         if device.type == "cuda":  # there is no synchronised batch norm for the CPU
-            nn.SyncBatchNorm.convert_sync_batchnorm(model)
+            convert_sync_batchnorm(model)  # torch's would drop the activations in timm's norms
         # A phase may leave whole layers out.
         return DistributedDataParallel(model, find_unused_parameters=True)
 

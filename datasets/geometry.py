@@ -50,6 +50,12 @@ def upright_box(bounds: Bounds) -> RotatedBox:
     return RotatedBox((left + right) / 2, (top + bottom) / 2, right - left, bottom - top)
 
 
+def lies_in(box: RotatedBox, width: int, height: int) -> bool:
+    """Whether its centre is in a photo of this size, and it is neither empty nor absurdly large."""
+    sides = all(0 < side <= 2 * (width + height) for side in (box.w, box.h))
+    return sides and 0 <= box.cx <= width and 0 <= box.cy <= height
+
+
 def moved(region: Region, matrix: NDArray[np.floating]) -> Region:
     """The region under a 2x3 matrix of shifts, zooms, mirrors and quarter turns."""
 
@@ -68,9 +74,9 @@ def moved(region: Region, matrix: NDArray[np.floating]) -> Region:
 def rasterise(outline: Iterable[Polygon], frame: RotatedBox, side: int) -> NDArray[np.uint8]:
     """The outline as a square of 0 and 1 that fills the frame."""
     # OpenCV also paints each pixel that the outline touches, so paint finer ones and sample them.
-    fine, (origin, axes) = np.zeros((4 * side, 4 * side), np.uint8), _axes(frame)
+    fine = np.zeros((4 * side, 4 * side), np.uint8)
     for polygon in outline:
-        points = (polygon - origin) @ np.linalg.inv(axes) * len(fine)
+        points = into_frame(polygon, frame) * len(fine)
         cv2.fillPoly(fine, [np.floor(points).astype(np.int32)], 1)
     return np.asarray(cv2.resize(fine, (side, side), interpolation=cv2.INTER_AREA), np.uint8)
 
@@ -78,9 +84,19 @@ def rasterise(outline: Iterable[Polygon], frame: RotatedBox, side: int) -> NDArr
 def outline_in(chances: NDArray[np.floating], frame: RotatedBox) -> tuple[Polygon, ...]:
     """The outline of all that is more likely than not, in a map that fills the frame."""
     shape = np.clip(np.rint(2 * np.array([frame.w, frame.h])), 2, 128).astype(int)
-    origin, axes = _axes(frame)
     pieces = trace(cv2.resize(chances, shape.tolist()) > 0.5)
-    return tuple(np.asarray(piece / shape @ axes + origin, np.float32) for piece in pieces)
+    return tuple(out_of_frame(piece / shape, frame) for piece in pieces)
+
+
+def into_frame(points: Polygon, frame: RotatedBox) -> Polygon:
+    """In shares of the box's `w` and `h`, from its corner 0."""
+    origin, axes = _axes(frame)
+    return np.asarray((points - origin) @ np.linalg.inv(axes), np.float32)
+
+
+def out_of_frame(shares: ArrayLike, frame: RotatedBox) -> Polygon:
+    origin, axes = _axes(frame)
+    return np.asarray(np.asarray(shares) @ axes + origin, np.float32)
 
 
 def _axes(frame: RotatedBox) -> tuple[Polygon, Polygon]:

@@ -10,7 +10,7 @@ import torch
 from scipy.cluster.vq import kmeans
 from torch import Tensor
 
-from insulab.models.detector.coder import lengthwise
+from insulab.models.ops.boxes import lengthwise
 from insulab.models.ops.iou import paired_iou
 
 STRIDES = (4, 8, 16, 32, 64)

@@ -14,11 +14,11 @@ from torchvision.ops import box_convert
 
 from insulab.datasets.geometry import tightest_box, trace
 from insulab.datasets.tiles import BEYOND
-from insulab.models.detector.coder import grown
 from insulab.models.detector.network import LEAST_SCORE, Network
 from insulab.models.detector.pyramid import Pyramid
 from insulab.models.detector.settings import DetectorSettings
 from insulab.models.detector.targets import MASK_FRAME, Found, Targets, pasted, reframed
+from insulab.models.ops.boxes import grown
 
 _CHANNELS = 256
 _KINDS = {

@@ -1,4 +1,4 @@
-"""Rotated boxes as offsets from other boxes (Eq. 7), and their other spellings."""
+"""Rotated boxes as offsets from other boxes (Eq. 7)."""
 
 import math
 
@@ -37,21 +37,3 @@ def offset_loss(offsets: Tensor, boxes: Tensor, references: Tensor) -> Tensor:
     errors = (offsets - encode(boxes, references)).abs()
     slimness = 1 - boxes[:, 2:4].amin(1) / boxes[:, 2:4].amax(1)
     return errors[:, :4].sum(1) + 2 * slimness * errors[:, 4]
-
-
-def lengthwise(boxes: Tensor) -> Tensor:
-    """The same boxes with w >= h and an angle in [-90, 90), so that all strings lie one way."""
-    cx, cy, w, h, degrees = boxes.unbind(-1)
-    degrees = (degrees + 90 * (h > w) + 90) % 180 - 90
-    return torch.stack([cx, cy, w.maximum(h), w.minimum(h), degrees], -1)
-
-
-def upright(boxes: Tensor) -> Tensor:
-    """The upright box around each, still as five numbers."""
-    cx, cy, w, h, degrees = boxes.unbind(-1)
-    cos, sin = degrees.deg2rad().cos().abs(), degrees.deg2rad().sin().abs()
-    return torch.stack([cx, cy, w * cos + h * sin, w * sin + h * cos, torch.zeros_like(cx)], -1)
-
-
-def grown(boxes: Tensor, factor: float) -> Tensor:
-    return boxes * boxes.new_tensor([1, 1, factor, factor, 1])

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from insulab.models.detector.anchors import STRIDES
-from insulab.models.detector.coder import grown, upright
 from insulab.models.detector.targets import MASK_FRAME
 from insulab.models.ops import rotated_roi_align
-from insulab.models.ops.boxes import turn
+from insulab.models.ops.boxes import grown, turn, upright
 
 _CONTEXT = 1.4  # a defect shows by how it differs from what is around it
 _BINS, _MASK_BINS = 7, 14

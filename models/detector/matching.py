@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 from insulab.datasets.geometry import corners
 from insulab.datasets.sample import IGNORE, Photo, Region, RotatedBox
 from insulab.models.detector.detecting import Detection
-from insulab.models.ops import rotated_iou
+from insulab.models.ops.iou import rotated_iou, shares_inside
 
 SHAPES = ("box", "rotated", "mask")
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -70,9 +70,7 @@ def _overlaps(
         return np.zeros((len(found), len(truth)))
     if shape == "rotated":
         ours, theirs = (torch.tensor([r.box for r in side]).double() for side in (found, truth))
-        ious, own = rotated_iou(ours, theirs), ours[:, 2:4].prod(1, keepdim=True)
-        shares = ious * (own + theirs[:, 2:4].prod(1)) / (1 + ious) / own
-        return np.where(loose, shares.numpy(), ious.numpy())
+        return np.where(loose, shares_inside(ours, theirs), rotated_iou(ours, theirs))
     if shape == "mask":  # a label without an outline fills its box; a detection is then empty
         truth = [replace(r, outline=r.outline or (corners(r.box),)) for r in truth]
     sides: list[Any] = [

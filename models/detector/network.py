@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from insulab.models.detector.coder import decode, grown, lengthwise, offset_loss, upright
+from insulab.models.detector.coder import decode, offset_loss
 from insulab.models.detector.heads import BoxStage, Judgement, MaskHead
 from insulab.models.detector.locator import Locator, locating_loss
 from insulab.models.detector.proposals import ProposalNetwork, proposal_losses, propose
@@ -16,6 +16,7 @@ from insulab.models.detector.settings import DetectorSettings
 from insulab.models.detector.targets import MASK_FRAME, Found, Targets, is_ignored, reframed
 from insulab.models.detector.voting import voted
 from insulab.models.ops import rotated_iou, rotated_nms
+from insulab.models.ops.boxes import grown, lengthwise, upright
 
 LEAST_SCORE = 0.05
 

@@ -6,9 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from insulab.models.detector.coder import grown
-from insulab.models.ops.boxes import turn
-from insulab.models.ops.iou import rotated_iou
+from insulab.models.ops.boxes import grown, turn
+from insulab.models.ops.iou import shares_inside
 
 # A mask covers its rotated box grown by this much, so that it can mend a box that is too tight.
 MASK_FRAME = 1.25
@@ -34,9 +33,7 @@ class Found(NamedTuple):
 
 def is_ignored(boxes: Tensor, areas: Tensor) -> Tensor:
     """Whether over half of each box lies in one of the areas."""
-    ious, own = rotated_iou(boxes, areas), (boxes[:, 2] * boxes[:, 3])[:, None]
-    shared = ious * (own + areas[:, 2] * areas[:, 3]) / (1 + ious)
-    return (shared > own / 2).any(1)
+    return (shares_inside(boxes, areas) > 0.5).any(1)
 
 
 def pasted(targets: Targets, rows: int, columns: int, stride: int = 1) -> Tensor:

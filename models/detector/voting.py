@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from insulab.models.detector.coder import decode, encode, lengthwise
+from insulab.models.detector.coder import decode, encode
 from insulab.models.ops import rotated_iou
+from insulab.models.ops.boxes import lengthwise
 
 _AGREE = 0.4  # IoU
 

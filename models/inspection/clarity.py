@@ -5,6 +5,7 @@ import math
 import cv2
 import numpy as np
 
+from insulab.datasets.geometry import lies_in
 from insulab.datasets.patches import straighten
 from insulab.datasets.sample import Pixels, RotatedBox
 from insulab.models.inspection.settings import Options
@@ -18,7 +19,7 @@ _STEEPEST = 0.98
 def doubt(pixels: Pixels, box: RotatedBox, options: Options) -> str | None:
     """Why the string in this lengthwise box cannot be assessed, if it cannot."""
     height, width, _ = pixels.shape
-    if not (0 <= box.cx <= width and 0 <= box.cy <= height) or box.w > 2 * (width + height):
+    if not lies_in(box, width, height):
         return "mostly outside the picture"
     if box.h < options.least_thickness:
         return f"too small, at {math.floor(box.h)} px thick"

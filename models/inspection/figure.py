@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from insulab.datasets.geometry import corners
+from insulab.datasets.geometry import corners, lies_in
 from insulab.datasets.sample import Pixels
 from insulab.models.classifier.mgfnet import MGFNet
 from insulab.models.classifier.predictor import Classifier
@@ -33,9 +33,7 @@ def figure(pixels: Pixels, findings: Sequence[Finding], classifier: Classifier |
         judged.sort(key=lambda string: string.verdict == classifier.classes[0])
         for string in judged[:_MOST_MAPS]:
             defect = string.verdict if string.verdict in classifier.classes[1:] else None
-            if 0 <= string.region.box.cx <= pixels.shape[1] and 0 <= string.region.box.cy <= len(
-                pixels
-            ):
+            if lies_in(string.region.box, pixels.shape[1], len(pixels)):
                 heat = classifier.explain(pixels, string.region.box, defect)
                 panels.append((f"Grad-CAM of string {string.string}: {string.verdict}", heat))
     return _sheet(panels, max(len(picture), _PANEL // 4))

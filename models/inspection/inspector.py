@@ -4,7 +4,6 @@ The classifier has the last word on a string. The first stage's defects say wher
 and stand alone on a string that was not judged, or on none.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -12,7 +11,7 @@ import numpy as np
 import torch
 
 from insulab.datasets.clipping import Span
-from insulab.datasets.geometry import bounds_of, corners
+from insulab.datasets.geometry import bounds_of, corners, into_frame, out_of_frame
 from insulab.datasets.patches import straighten
 from insulab.datasets.placing import crop
 from insulab.datasets.sample import Classes, Pixels, Region, RotatedBox
@@ -164,12 +163,8 @@ def _level(region: Region) -> Region:
     return replace(region, box=box._replace(angle=(box.angle + 45) % 180 - 45))
 
 
-def _direction(box: RotatedBox) -> np.ndarray:
-    return np.array([math.cos(math.radians(box.angle)), -math.sin(math.radians(box.angle))])
-
-
 def _span_of(defect: Region, string: RotatedBox) -> Span:
-    along = (corners(defect.box) - string[:2]) @ _direction(string) / string.w + 0.5
+    along = into_frame(corners(defect.box), string)[:, 0]
     return _as_read(Span(*np.clip([along.min(), along.max()], 0, 1).tolist()), string)
 
 
@@ -179,6 +174,5 @@ def _as_read(span: Span, string: RotatedBox) -> Span:
 
 
 def _stretch(string: RotatedBox, span: Span) -> RotatedBox:
-    shift = _direction(string) * string.w * ((span.start + span.end) / 2 - 0.5)
-    cx, cy = (shift + string[:2]).tolist()
+    cx, cy = out_of_frame([(span.start + span.end) / 2, 0.5], string).tolist()
     return RotatedBox(cx, cy, span.length * string.w, string.h, string.angle)

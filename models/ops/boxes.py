@@ -16,6 +16,7 @@ This is torchvision's CXCYWHR. Any angle is allowed, so one rectangle has many s
 (w, h, a), (w, h, a + 180) and (h, w, a + 90) all cover the same ground.
 """
 
+import torch
 from torch import Tensor
 
 from insulab.errors import InputError
@@ -33,3 +34,21 @@ def check_columns(name: str, boxes: Tensor, columns: tuple[str, ...] = COLUMNS) 
         raise InputError(
             f"`{name}` has shape {tuple(boxes.shape)}. Give one row ({', '.join(columns)}) a box."
         )
+
+
+def lengthwise(boxes: Tensor) -> Tensor:
+    """The same boxes with w >= h and an angle in [-90, 90), so that all strings lie one way."""
+    cx, cy, w, h, degrees = boxes.unbind(-1)
+    degrees = (degrees + 90 * (h > w) + 90) % 180 - 90
+    return torch.stack([cx, cy, w.maximum(h), w.minimum(h), degrees], -1)
+
+
+def upright(boxes: Tensor) -> Tensor:
+    """The upright box around each, still as five numbers."""
+    cx, cy, w, h, degrees = boxes.unbind(-1)
+    cos, sin = degrees.deg2rad().cos().abs(), degrees.deg2rad().sin().abs()
+    return torch.stack([cx, cy, w * cos + h * sin, w * sin + h * cos, torch.zeros_like(cx)], -1)
+
+
+def grown(boxes: Tensor, factor: float) -> Tensor:
+    return boxes * boxes.new_tensor([1, 1, factor, factor, 1])

@@ -44,6 +44,12 @@ def paired_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     return _iou(describe(boxes1), describe(boxes2)).nan_to_num().to(boxes1.dtype)
 
 
+def shares_inside(boxes: Tensor, areas: Tensor) -> Tensor:
+    """(N, M): how much of each box lies in each area."""
+    ious, own = rotated_iou(boxes, areas), boxes[:, 2:4].prod(1, keepdim=True)
+    return (ious * (own + areas[:, 2:4].prod(1)) / (1 + ious) / own).nan_to_num()
+
+
 def describe(boxes: Tensor) -> Tensor:
     """(6, N): cx, cy, half of w, half of h, cos and sin. A box that overlaps nothing is a point.
 

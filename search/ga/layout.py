@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from insulab.datasets.sample import Dataset
 from insulab.errors import InputError
-from insulab.models.detector.coder import lengthwise
 from insulab.models.loop import initial_model
+from insulab.models.ops.boxes import lengthwise
 from insulab.models.settings import Recipe
 from insulab.models.task import HasAnchors, HasHead, Task
 from insulab.search.ga.genome import Genes, Genome, Segment

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 from insulab.datasets.geometry import bounds_of, corners, upright_box
 from insulab.datasets.sample import RotatedBox
-from insulab.models.detector.coder import decode, encode, lengthwise, offset_loss, upright
+from insulab.models.detector.coder import decode, encode, offset_loss
+from insulab.models.ops.boxes import lengthwise, upright
 
 places, sides = st.floats(-200, 200), st.just(40.0) | st.floats(8, 200)
 angles = st.sampled_from([0.0, 45.0, -45.0, 90.0, -90.0, 135.0, 180.0]) | st.floats(-360, 360)

@@ -7,10 +7,10 @@ import torch
 
 from insulab.datasets.geometry import bounds_of
 from insulab.datasets.tiles import overlap_for, resized, windows
-from insulab.models.detector.coder import grown
 from insulab.models.detector.detecting import detect
 from insulab.models.detector.network import Network
 from insulab.models.detector.targets import Found
+from insulab.models.ops.boxes import grown
 
 WIDTH, HEIGHT, SIZE = 1600, 200, 320
 LEFT, RIGHT = windows(WIDTH, HEIGHT, 1024, overlap_for(SIZE))

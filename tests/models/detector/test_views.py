@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from insulab.datasets.geometry import rasterise
 from insulab.datasets.sample import RotatedBox
-from insulab.models.detector.coder import grown
 from insulab.models.detector.targets import MASK_FRAME, Targets, is_ignored, reframed
+from insulab.models.ops.boxes import grown
 
 PHOTOS = [((400, 300), ("outline", "outline")), ((240, 400), ("outline", "outline"))]
 

@@ -1,8 +1,8 @@
 import torch
 
-from insulab.models.detector.coder import upright
 from insulab.models.detector.voting import voted
 from insulab.models.ops import rotated_iou
+from insulab.models.ops.boxes import upright
 
 
 def test_boxes_of_one_class_that_agree_are_averaged_across_the_seam_of_angles():

@@ -147,7 +147,8 @@ class Trainer:
 
     def _update(self, parts: Sequence[Part], phase: str) -> Tensor:
         # Layers that this phase leaves out must have no gradient, or momentum would move them.
-        self.model.zero_grad(set_to_none=True)
+        for parameter in self._views:
+            parameter.grad = None
         with self.team.apart(self._wrapped):
             earlier = [self._backward(*part, phase) for part in parts[:-1]]
         loss = sum(earlier, self._backward(*parts[-1], phase))

@@ -176,8 +176,8 @@ class Genome:
 def diversity(chromosomes: Sequence[bytes]) -> float:
     """The mean share of bits in which each chromosome differs from the one before it."""
     arrays = [_array(chromosome) for chromosome in chromosomes]
-    differing = [np.bitwise_count(array ^ arrays[i - 1]).mean() for i, array in enumerate(arrays)]
-    return float(np.mean(differing)) / 8
+    flips = (np.bitwise_count(array ^ arrays[i - 1]) for i, array in enumerate(arrays))
+    return sum(int(own.sum(dtype=np.uint32)) for own in flips) / (8 * sum(map(len, arrays)))
 
 
 def _array(packed: bytes, word: str = "u1") -> Words:

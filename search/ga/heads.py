@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 from torch.func import functional_call, vmap
 
 from insulab.datasets.sample import Split
@@ -47,17 +47,17 @@ class HeadFitness:
         self._task, self._device = cast(HasHead, task), Hardware.detect().device
         head = initial_model(task, self._recipe.seed).get_submodule(self._task.head)
         self._head = head.to(self._device)
+        for layer in head.modules():
+            if type(layer) is nn.Linear:
+                layer.__class__ = _WeightsFirst
         self._minibatches = [self._tensors(arrays) for arrays in features.minibatches]
         self._validation = self._tensors(features.validation)
 
     def __call__(self, job: Job) -> list[Result]:
         decoded = self._genome.decode(job.chromosomes)
-        # Matrices are stored as their gradients come, which saves a copy in every step.
-        stored = {n: _turned(w).contiguous().to(self._device) for n, w in decoded.items()}
+        stored = {name: w.to(self._device).requires_grad_() for name, w in decoded.items()}
         # The optimisers work weight by weight and the losses are summed, so heads never interact.
-        optimiser = make_optimiser(
-            [w.requires_grad_() for w in stored.values()], self._recipe.train
-        )
+        optimiser = make_optimiser(stored.values(), self._recipe.train)
         reseed(self._recipe.seed)
         self._head.train()
         for step, minibatch in enumerate(self._minibatches[: job.steps]):
@@ -68,7 +68,7 @@ class HeadFitness:
         self._head.eval()
         with torch.no_grad():
             losses = self._losses(stored, self._validation).tolist()
-        ends = ({name: _turned(w)[i] for name, w in stored.items()} for i in range(len(losses)))
+        ends = ({name: w[i] for name, w in stored.items()} for i in range(len(losses)))
         return [
             Result(loss, job.steps, trained=self._genome.encode(end) if job.write_back else None)
             for loss, end in zip(losses, ends, strict=True)
@@ -79,7 +79,7 @@ class HeadFitness:
             return self._task.head_loss(lambda *x: functional_call(self._head, own, x), features)
 
         prefix = f"{self._task.head}."
-        inside = {name.removeprefix(prefix): _turned(w) for name, w in stored.items()}
+        inside = {name.removeprefix(prefix): w for name, w in stored.items()}
         losses: Tensor = vmap(loss, randomness="same")(inside)
         return losses
 
@@ -87,5 +87,11 @@ class HeadFitness:
         return tuple(torch.tensor(array, device=self._device) for array in arrays)
 
 
-def _turned(weights: Tensor) -> Tensor:
-    return weights.mT if weights.ndim == 3 else weights
+class _WeightsFirst(nn.Linear):
+    """In this order `vmap` stacks all heads into one product, whose gradient needs no copy."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        columns = self.weight @ input.reshape(-1, self.in_features).T
+        if self.bias is not None:
+            columns = columns + self.bias[:, None]
+        return columns.T.reshape(*input.shape[:-1], -1)

@@ -1,20 +1,16 @@
 """ARG-Mask RCNN from JPEG to outlines, against torchvision's Mask R-CNN.
 
-python benchmarks/detector_infer.py BUNDLE DATA [--photos N] [--threads N] [--json]
-
-Ours is `load_model(BUNDLE).predict`, over all its levels. The peers have the same backbone and
-cores, and see each photo once, at our finest level. The `peer` is float32 with torchvision's
-defaults. The `matched` peer has our precision and our number of proposals. Their weights are
-untrained, so each draws as many masks as we find in a photo on average, and not its usual 100.
+Ours is `load_model(BUNDLE).predict`, over all its levels. The peers are those of the training race,
+and see each photo once, at our finest level. Their heads are untrained, so each draws as many masks
+as we find in a photo on average, and not its usual 100.
 """
 
-import argparse
 import statistics
 from functools import partial
-from pathlib import Path
 
+import racing
 import torch
-from detector_train import limit_proposals, race, show
+from detector_train import PEERS, limit_proposals
 
 import insulab
 from insulab.datasets.loading import read_dataset
@@ -31,6 +27,7 @@ def peer_of(ours, found, matched):
     own, hardware = ours.settings, Hardware.detect("auto" if matched else "float32")
     settings = own.model_copy(update={"kind": "mask-rcnn", "weights": "pretrained", "detail": 0})
     network = hardware.place(Baseline(settings, len(ours.classes), masks=True)).eval()
+    racing.use_stock_convolutions(network)
     network.model.roi_heads.detections_per_img = found
 
     def predict(path):
@@ -48,28 +45,24 @@ def peer_of(ours, found, matched):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("bundle")
-    parser.add_argument("data", type=Path)
+    parser = racing.arguments(__doc__)
+    parser.add_argument("bundle", nargs="?", help="default: arg-laptop, briefly trained")
+    parser.add_argument("folder", nargs="?", help="default: synthetic photos")
     parser.add_argument("--photos", type=int, default=20, help="at most; the unseen ones first")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    torch.set_num_threads(options.threads)
+    options = racing.parse(parser)
+    data = racing.photos(options.folder)
+    ours = insulab.load_model(racing.bundle(options.bundle, "arg-laptop", data))
 
-    photos = read_dataset(DataSettings(path=str(options.data))).photos
+    photos = read_dataset(DataSettings(path=str(data))).photos
     photos = sorted(photos, key=lambda photo: photo.split == "train")[: options.photos]
-    paths, ours = (
-        [options.data / photo.name for photo in photos],
-        insulab.load_model(options.bundle),
-    )
+    paths = [data / photo.name for photo in photos]
     found = max(1, round(statistics.mean(len(ours.predict(path)) for path in paths)))
     contenders = {
-        "peer": peer_of(ours, found, matched=False),
+        "Mask R-CNN": peer_of(ours, found, matched=False),
         "matched": peer_of(ours, found, matched=True),
         "insulab": ours.predict,
     }
-    show(race(contenders, [paths[0], *paths]), 1, options.json)
+    racing.show(options, racing.race(contenders, [paths[0], *paths]), 1, "photos", PEERS)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,12 @@
 """GA-GD's evaluations a second, against EvoTorch, PyGAD and DEAP's bit lists over Ray tasks.
 
-pip install evotorch pygad
-python benchmarks/evolve.py [--json] [--memory]
-
-All take 10 steps of AdamW on the same synthetic features, then the loss on 256 more, on one core,
-in turn. DEAP's Ray tasks may use a second core. Our time includes storing every chromosome and
-row. The heads are trained as one tensor, and the CNN takes the general path.
+All take 10 steps of AdamW on the same synthetic features, then the loss on 256 more, for a
+population of 64. The libraries call one fitness function for each chromosome. Our time includes
+storing every chromosome and row, and pruning is off. The heads, of 16,482 and 263,682 weights, are
+trained as one tensor, and the CNN takes the general path. Rows on Ray may use two cores, and the
+others one. DEAP has a single round.
 """
 
-import argparse
 import io
 import json
 import resource
@@ -17,6 +15,7 @@ import time
 from functools import partial
 
 import evolve_peers as peers
+import racing
 import torch
 from torch import nn
 from torch.nn import functional
@@ -30,6 +29,7 @@ from insulab.search.ga.modules import module_subject
 from insulab.search.ga.settings import EvolveSettings
 
 STEPS, BATCH, VALIDATION, POPULATION = 10, 16, 256, 64
+LEAD, SCALING = "insulab, times the faster library", "two workers, times one"
 
 
 def head(hidden):
@@ -89,14 +89,15 @@ def against_libraries(build, generations, rounds):
 
 
 def with_ray(rounds):
-    (small, _), found = CASES["small head"], {"small head": {}, "CNN": {}}
+    (small, _), found = CASES["small head"], {case: {} for case in CASES}
     with ray_session(None, io.StringIO()):
         for count in (1, 2):
             with on_ray(count) as pool:
                 for case, own in found.items():
                     search = partial(ours, *CASES[case], pool)
                     own |= speeds({f"insulab, {count} on Ray": search}, rounds)
-        found["small head"] |= speeds({"DEAP": partial(theirs, peers.deap_search, small, 2)}, 1)
+        deap = partial(theirs, peers.deap_search, small, 2)
+        found["small head"] |= speeds({"DEAP on Ray": deap}, 1)
     return found
 
 
@@ -107,12 +108,9 @@ def driver_memory():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = racing.arguments(__doc__, rounds=3)
     parser.add_argument("--memory", action="store_true", help="200 chromosomes of 1 M weights")
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    torch.set_num_threads(1)
+    options = racing.parse(parser, threads=1)
     console.quiet = True
     if options.memory:
         print(f"The driver's peak: {driver_memory():.2f} GB")
@@ -121,15 +119,14 @@ def main():
     found = {case: against_libraries(*work, options.rounds) for case, work in CASES.items()}
     for case, more in with_ray(options.rounds).items():
         found[case] |= more
-    medians = {c: {n: statistics.median(s) for n, s in own.items()} for c, own in found.items()}
-    ratios = {c: own["insulab"] / max(own["EvoTorch"], own["PyGAD"]) for c, own in medians.items()}
-    if options.json:
-        print(json.dumps({"ratio": ratios["small head"], "ratios": ratios, "per_second": found}))
-        return
-    for case, own in medians.items():
-        print(f"{case}: {ratios[case]:.1f}x the faster of EvoTorch and PyGAD")
-        for name, speed in own.items():
-            print(f"  {name:<20} {speed:7.1f} evaluations/s")
+    rows = {name: {} for name in (*found["small head"], LEAD, SCALING)}
+    for case, own in found.items():
+        for name, rates in own.items():
+            rows[name][case] = statistics.median(rates)
+        rows[LEAD][case] = min(racing.ratio(own["insulab"], own[p]) for p in ("EvoTorch", "PyGAD"))
+        rows[SCALING][case] = racing.ratio(own["insulab, 2 on Ray"], own["insulab, 1 on Ray"])
+    result = {"ratio": rows[LEAD]["small head"], "figures": rows, "per_second": found}
+    print(json.dumps(result) if options.json else racing.table(rows))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,15 @@
 """`insulab inspect` against a plain loop over the same two models.
 
-python benchmarks/inspect_flight.py DETECTOR CLASSIFIER PHOTOS [--live | --memory] [--json]
-
-Both decode every photo, find and judge its strings, and write the same pictures and Labelme files,
-on the same cores; loading the bundles is not timed. The plain loop takes one photo at a time, in
-float32, eager and channels-first, with its batch norms as they are. Exports that lie beside both
-bundles, as `insulab export` leaves them, are timed too. `--detail 0` does less than the others:
-the detector sees no tiles, so it places no small defect.
-
---live gives frames/s when the photos come as a camera's frames.
---memory gives the peak memory of the command for 100 photos and for 1,000.
+Both decode every photo, find and judge its strings, and write the same pictures and Labelme files;
+loading the bundles is not timed. The plain loop takes one photo at a time, in float32, eager and
+channels-first, with its batch norms as they are. Exports that lie beside both bundles are timed
+too. `--detail 0` does less than the others: the detector sees no tiles, so it places no small
+defect.
 """
 
-import argparse
 import csv
 import json
 import os
-import statistics
 import sys
 import tempfile
 import time
@@ -25,6 +18,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import cv2
+import racing
 import torch
 from torch import nn
 from torchvision.ops import FeaturePyramidNetwork
@@ -41,7 +35,7 @@ RATE, LIVE_SECONDS = 30, 15
 
 
 def contenders(bundles):
-    found = {"PyTorch": bundles}
+    found = {"insulab": bundles}
     for name, suffix in (("ONNX float32", "onnx"), ("ONNX int8", "int8")):
         exports = {family: Path(f"{bundle}-{suffix}") for family, bundle in bundles.items()}
         if all(export.exists() for export in exports.values()):
@@ -54,6 +48,8 @@ def plain(photos, out, bundles):
         inspector = Inspector.load(Options.given(bundles | {"precision": "float32"}))
     classifier = inspector.classifier.network
     inspector.classifier._for_inference = lambda dtype: classifier
+    for network in (inspector.first.network, classifier):
+        racing.use_stock_convolutions(network)
     backbone = inspector.first.network.get_submodule(inspector.first._pyramid)
     for module in (*backbone.modules(), *classifier.modules()):
         if isinstance(module, nn.Conv2d):
@@ -71,7 +67,7 @@ def plain(photos, out, bundles):
     reports = [inspect_shot(reporter, flight.folder, shot) for shot in flight.shots]
     seconds = time.perf_counter() - started
     write_tables(reports, out)
-    return len(reports) / seconds
+    return seconds
 
 
 def linked(photos, count, folder):
@@ -88,24 +84,19 @@ def statuses(out):
 
 def speed(photos, bundles, scratch, options):
     folder, ours = linked(photos, options.photos, scratch / "flight"), contenders(bundles)
-    rates = {name: [] for name in ("plain", *ours)}
+    seconds = {name: [] for name in ("plain", *ours)}
     for turn in range(options.rounds):
-        rates["plain"].append(plain(folder, scratch / f"plain {turn}", bundles))
+        seconds["plain"].append(plain(folder, scratch / f"plain {turn}", bundles))
         for name, given in ours.items():
             summary = insulab.inspect(folder, scratch / f"{name} {turn}", **given)
-            rates[name].append(summary["per_second"])
+            seconds[name].append(options.photos / summary["per_second"])
     expected = statuses(scratch / "plain 0")
-    return {
-        name: {
-            "photos/s": statistics.median(own),
-            "ratio": statistics.median(own) / statistics.median(rates["plain"]),
-            "statuses unchanged": sum(map(str.__eq__, statuses(scratch / f"{name} 0"), expected)),
-        }
-        for name, own in rates.items()
-    }
+    same = {name: sum(map(str.__eq__, statuses(scratch / f"{name} 0"), expected)) for name in ours}
+    more = {f"statuses unchanged, of {options.photos}": same}
+    racing.show(options, seconds, options.photos, "photos", ["plain"], more=more)
 
 
-def live(photos, bundles, scratch, options):
+def live(photos, bundles, scratch):
     size, clip = cv2.imread(photos[0]).shape[1::-1], scratch / "clip.mp4"
     writer = cv2.VideoWriter(clip, cv2.VideoWriter.fourcc(*"mp4v"), RATE, size)
     for photo in islice(cycle(photos), RATE * LIVE_SECONDS):
@@ -117,7 +108,7 @@ def live(photos, bundles, scratch, options):
     }
 
 
-def memory(photos, bundles, scratch, options):
+def memory(photos, bundles, scratch):
     peaks, (name, given) = {}, contenders(bundles).popitem()
     for count in (100, 1000):
         folder, out = linked(photos, count, scratch / str(count)), scratch / f"{count} out"
@@ -132,28 +123,30 @@ def memory(photos, bundles, scratch, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    for name in ("detector", "classifier", "folder"):
-        parser.add_argument(name, type=Path)
-    parser.add_argument("--photos", type=int, default=60)
-    parser.add_argument("--rounds", type=int, default=2)
-    for other in (live, memory):
+    parser = racing.arguments(__doc__, rounds=3)
+    for name in ("detector", "classifier"):
+        parser.add_argument(name, nargs="?", help="default: a laptop preset, briefly trained")
+    parser.add_argument("folder", nargs="?", help="default: synthetic photos")
+    parser.add_argument("--photos", type=int, default=30)
+    instead = {live: "frames/s from a camera", memory: "peak memory for 100 and 1,000 photos"}
+    for other, text in instead.items():
         parser.add_argument(
-            f"--{other.__name__}", dest="measure", action="store_const", const=other
+            f"--{other.__name__}", dest="other", action="store_const", const=other, help=text
         )
-    parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
 
-    flight = Flight.at(open_folder(options.folder))
-    photos = [options.folder / shot.name for shot in flight.shots if not shot.flaw]
-    bundles = {"detector": options.detector, "classifier": options.classifier}
+    data = racing.photos(options.folder)
+    photos = [data / shot.name for shot in Flight.at(open_folder(data)).shots if not shot.flaw]
+    bundles = {
+        "detector": racing.bundle(options.detector, "arg-laptop", data),
+        "classifier": racing.bundle(options.classifier, "mgfnet-laptop", data),
+    }
     with tempfile.TemporaryDirectory() as scratch:
-        results = (options.measure or speed)(photos, bundles, Path(scratch), options)
-    if options.json:
-        print(json.dumps(results))
-        return
-    for name, figures in results.items():
-        print(f"{name:<36}", *(f"{round(value, 2):>7} {unit}" for unit, value in figures.items()))
+        if options.other:
+            rows = options.other(photos, bundles, Path(scratch))
+            print(json.dumps(rows) if options.json else racing.table(rows))
+        else:
+            speed(photos, bundles, Path(scratch), options)
 
 
 if __name__ == "__main__":

@@ -1,19 +1,14 @@
 """MGFNet from JPEG to verdict, against the same network run plainly.
 
-python benchmarks/mgfnet_infer.py BUNDLE DATA [--photos N] [--threads N] [--json]
-
-Both read each photo's file, cut out its labelled strings, and judge their patches in one batch,
-on the same cores. Ours is `load_model(BUNDLE).predict`. The plain one is float32, eager and
-channels-first. They take turns, a tenth of the photos at a time.
+Both read each photo's file, cut out its labelled strings, and judge their patches in one batch.
+Ours is `load_model(BUNDLE).predict`. The plain one is float32, eager and channels-first. They take
+turns, a tenth of the photos at a time.
 """
 
-import argparse
-import json
-import statistics
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
+import racing
 import torch
 from PIL import Image
 
@@ -35,6 +30,7 @@ def ours(bundle):
 def plain(bundle):
     model = insulab.load_model(bundle)
     network, size = model.network.to(memory_format=torch.contiguous_format), model.settings.size
+    racing.use_stock_convolutions(network)
     normalise = network.normalise
     network.normalise = lambda patches: normalise(patches).contiguous()
 
@@ -55,37 +51,30 @@ def plain(bundle):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("bundle")
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--photos", type=int, help="at most this many, the unseen ones first")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    torch.set_num_threads(options.threads)
+    parser = racing.arguments(__doc__)
+    parser.add_argument("bundle", nargs="?", help="default: mgfnet-laptop, briefly trained")
+    parser.add_argument("folder", nargs="?", help="default: synthetic photos")
+    parser.add_argument("--photos", type=int, default=60, help="at most; the unseen ones first")
+    options = racing.parse(parser)
+    data = racing.photos(options.folder)
+    bundle = racing.bundle(options.bundle, "mgfnet-laptop", data)
 
-    dataset = read_dataset(DataSettings(path=str(options.data)))
+    dataset = read_dataset(DataSettings(path=str(data)))
     photos = sorted(dataset.photos, key=lambda photo: photo.split == "train")
-    work = [(options.data / photo.name, string_boxes(photo, dataset.classes)) for photo in photos]
+    work = [(data / photo.name, string_boxes(photo, dataset.classes)) for photo in photos]
     work = [(path, boxes) for path, boxes in work if boxes][: options.photos]
-    contenders = {"plain": plain(options.bundle), "insulab": ours(options.bundle)}
-    times, verdicts = ({name: [] for name in contenders} for _ in range(2))
-    for judge in contenders.values():
-        judge(*work[0])
-    for part in range(min(ROUNDS, len(work))):
-        for name, judge in contenders.items():
-            started = time.perf_counter()
-            verdicts[name] += [label for job in work[part::ROUNDS] for label in judge(*job)]
-            times[name].append(time.perf_counter() - started)
+    parts = [work[first::ROUNDS] for first in range(min(ROUNDS, len(work)))]
+    judges = {"plain": plain(bundle), "insulab": ours(bundle)}
+    verdicts = {name: {} for name in judges}
 
-    ratio = statistics.median(slow / fast for slow, fast in zip(*times.values(), strict=True))
-    strings, same = len(verdicts["plain"]), sum(map(str.__eq__, *verdicts.values()))
-    if options.json:
-        print(json.dumps({"ratio": ratio, "strings": strings, "unchanged": same, "seconds": times}))
-        return
-    for name, seconds in times.items():
-        print(f"{name:<8} {strings / sum(seconds):7.1f} strings/s")
-    print(f"{ratio:.1f}x, with {same} of {strings} verdicts unchanged")
+    def go_through(name, part):
+        for path, boxes in part:
+            verdicts[name] |= {(path, i): v for i, v in enumerate(judges[name](path, boxes))}
+
+    seconds = racing.race({name: partial(go_through, name) for name in judges}, [work[:1], *parts])
+    strings, same = len(verdicts["plain"]), verdicts["plain"].items() & verdicts["insulab"].items()
+    more = {"verdicts unchanged": {"insulab": f"{len(same)} of {strings}"}}
+    racing.show(options, seconds, strings / len(parts), "strings", ["plain"], more=more)
 
 
 if __name__ == "__main__":

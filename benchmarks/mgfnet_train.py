@@ -1,25 +1,16 @@
-"""MGFNet's training speed, against Algorithm 1 written plainly.
+"""MGFNet's training against Algorithm 1 written plainly.
 
-python benchmarks/mgfnet_train.py [--data FOLDER] [--threads N] [--json]
-
-All contenders train the `mgfnet-paper` network (ResNet-50, 224 px, batches of 8, SGD) on the same
-batches and cores, in turn. The plain one is float32, eager and channels-first, with four updates
-a batch. Ours is the one training loop, with each schedule. Without --data the photos are synthetic.
+All train the `mgfnet-paper` network (ResNet-50, 224 px, batches of 8, SGD) on the same batches. The
+plain one is float32, eager and channels-first, with four updates a batch. `progressive` and `joint`
+are our one training loop with each schedule.
 """
 
-import argparse
-import json
-import statistics
-import tempfile
-import time
-
+import racing
 import torch
 
 from insulab.datasets.loading import load_dataset
-from insulab.datasets.synthetic import write_scenes
 from insulab.models.catalog import make_task
 from insulab.models.loop import Trainer, initial_model
-from insulab.store.files import open_folder
 from insulab.study import load_study
 
 
@@ -32,7 +23,7 @@ def shortened(recipe, dataset, examples):
 def ours(recipe, dataset, examples):
     task = shortened(recipe, dataset, examples)
     trainer = Trainer(task, initial_model(task, 0), recipe.train, 0)
-    return lambda: trainer.train(0)
+    return lambda _: trainer.train(0)
 
 
 def plain(recipe, dataset, examples, device):
@@ -44,7 +35,7 @@ def plain(recipe, dataset, examples, device):
         model.parameters(), settings.lr, settings.momentum, weight_decay=settings.weight_decay
     )
 
-    def train():
+    def train(_):
         for first in range(0, examples, settings.batch_size):
             batch = task.batch("train", range(first, first + settings.batch_size), None)
             for step in task.phases:
@@ -58,44 +49,20 @@ def plain(recipe, dataset, examples, device):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data")
-    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = racing.arguments(__doc__, rounds=3)
+    parser.add_argument("--data", help="default: synthetic photos")
     parser.add_argument("--examples", type=int, default=16, help="in a round; a multiple of 8")
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    torch.set_num_threads(options.threads)
-    device = "cuda" if torch.cuda.is_available() else "cpu"
+    options = racing.parse(parser)
 
-    with tempfile.TemporaryDirectory() as scratch:
-        if not options.data:
-            write_scenes(open_folder(scratch), max(40, options.examples), 0)
-        study = load_study("mgfnet-paper", {"data.path": options.data or scratch})
-        work = (load_dataset(study.data, 0), options.examples)
-        contenders = {
-            "plain": plain(study.recipe, *work, device),
-            "progressive": ours(study.recipe, *work),
-            "joint": ours(study.recipe.varied({"model.schedule": "joint"}), *work),
-        }
-        times = {name: [] for name in contenders}
-        for _ in range(1 + options.rounds):
-            for name, train in contenders.items():
-                started = time.perf_counter()
-                train()
-                times[name].append(time.perf_counter() - started)
-
-    times = {name: seconds[1:] for name, seconds in times.items()}  # the first round warms up
-    ratios = {
-        name: statistics.median(slow / fast for slow, fast in zip(times["plain"], own, strict=True))
-        for name, own in times.items()
+    study = load_study("mgfnet-paper", {"data.path": str(racing.photos(options.data))})
+    work = (load_dataset(study.data, 0), options.examples)
+    contenders = {
+        "plain": plain(study.recipe, *work, "cuda" if torch.cuda.is_available() else "cpu"),
+        "progressive": ours(study.recipe, *work),
+        "joint": ours(study.recipe.varied({"model.schedule": "joint"}), *work),
     }
-    if options.json:
-        print(json.dumps({"ratio": ratios["joint"], "ratios": ratios, "seconds": times}))
-        return
-    for name, seconds in times.items():
-        speed = options.examples / statistics.median(seconds)
-        print(f"{name:<12} {speed:7.2f} patches/s  {ratios[name]:.1f}x")
+    seconds = racing.race(contenders, range(1 + options.rounds))
+    racing.show(options, seconds, options.examples, "patches", ["plain"], "joint")
 
 
 if __name__ == "__main__":

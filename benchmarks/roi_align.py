@@ -1,19 +1,14 @@
-"""`rotated_roi_align` against torchvision's upright kernel: forward and backward, on one thread.
+"""`rotated_roi_align` against torchvision's upright kernel.
 
-python benchmarks/roi_align.py [--json]
-
-Both get the same random features and gradients, and boxes of the same centres and sizes; ours are
-also turned. Our time includes computing the indices and every change of memory layout.
+Forward and backward together, on one thread, for 512 boxes, 256 channels and 7 x 7 bins. Both get
+the same random features and gradients, and boxes of the same centres and sizes; ours are also
+turned. Our time includes computing the indices and every change of memory layout.
 """
 
-import argparse
-import json
-import statistics
-import time
-from collections.abc import Callable
+from functools import partial
 
+import racing
 import torch
-from torch import Tensor
 from torchvision.ops import box_convert, roi_align
 
 from insulab.models.ops import rotated_roi_align
@@ -23,16 +18,7 @@ HEIGHT, WIDTH, STRIDE = 512, 640, 4  # the finest pyramid level of an infrared f
 SIDES = (16, 112)  # the boxes that a detector sends to that level
 
 
-def seconds(crop: Callable[[Tensor], Tensor], features: Tensor, gradient: Tensor) -> float:
-    features.grad = None
-    started = time.process_time()
-    crop(features).backward(gradient)
-    return time.process_time() - started
-
-
-def measure(
-    rounds: int, sampling_ratio: int, layout: torch.memory_format
-) -> dict[str, list[float]]:
+def contenders(sampling_ratio, layout):
     torch.manual_seed(0)
     features = torch.randn(1, CHANNELS, HEIGHT // STRIDE, WIDTH // STRIDE)
     features = features.contiguous(memory_format=layout).requires_grad_()
@@ -41,36 +27,25 @@ def measure(
     sides = torch.empty(BOXES, 2).uniform_(*SIDES)
     turned = torch.cat([centres, sides, torch.empty(BOXES, 1).uniform_(-90, 90)], dim=1)
     upright = box_convert(turned[:, :4], "cxcywh", "xyxy")
-    settings = (BINS, 1 / STRIDE, sampling_ratio)
-    crops: dict[str, Callable[[Tensor], Tensor]] = {
-        "insulab": lambda x: rotated_roi_align(x, [turned], *settings),
-        "torchvision": lambda x: roi_align(x, [upright], *settings, aligned=True),
+
+    def there_and_back(crop, boxes, _):
+        features.grad = None
+        crop(features, [boxes], BINS, 1 / STRIDE, sampling_ratio).backward(gradient)
+
+    return {
+        "torchvision": partial(there_and_back, partial(roi_align, aligned=True), upright),
+        "insulab": partial(there_and_back, rotated_roi_align, turned),
     }
-    times: dict[str, list[float]] = {name: [] for name in crops}
-    for _ in range(1 + rounds):
-        for name, crop in crops.items():
-            times[name].append(seconds(crop, features, gradient))
-    return {name: values[1:] for name, values in times.items()}  # the first round warms up
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+def main():
+    parser = racing.arguments(__doc__, rounds=7)
     parser.add_argument("--sampling-ratio", type=int, default=2)
     parser.add_argument("--channels-last", action="store_true", help="for both; default: NCHW")
-    parser.add_argument("--json", action="store_true")
-    options = parser.parse_args()
-    torch.set_num_threads(1)
+    options = racing.parse(parser, threads=1)
     layout = torch.channels_last if options.channels_last else torch.contiguous_format
-    times = measure(options.rounds, options.sampling_ratio, layout)
-    pairs = zip(times["torchvision"], times["insulab"], strict=True)
-    ratio = statistics.median(peer / ours for peer, ours in pairs)
-    if options.json:
-        print(json.dumps({"ratio": ratio, "cpu_seconds": times}))
-        return
-    for name, values in times.items():
-        print(f"{name:<14}{statistics.median(values) * 1e3:>8.1f} ms of CPU")
-    print(f"{'ratio':<14}{ratio:>8.1f}")
+    seconds = racing.race(contenders(options.sampling_ratio, layout), range(1 + options.rounds))
+    racing.show(options, seconds, BOXES, "boxes", ["torchvision"])
 
 
 if __name__ == "__main__":

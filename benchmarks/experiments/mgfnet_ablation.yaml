@@ -1,5 +1,5 @@
 # The MGFNet paper's Table 2 at laptop scale, and three variants that explain its first step.
-#   insulab compare benchmarks/mgfnet_ablation.yaml data.path=PHOTOS storage=runs
+#   insulab compare benchmarks/experiments/mgfnet_ablation.yaml data.path=PHOTOS storage=runs
 model: {size: 96, freeze: 1}
 train: {epochs: 12}
 compare:

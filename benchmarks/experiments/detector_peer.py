@@ -1,6 +1,6 @@
 """How accurate torchvision's Mask R-CNN gets on the views that `arg-laptop` trains on.
 
-python benchmarks/detector_peer.py PHOTOS [key=value ...]
+python benchmarks/experiments/detector_peer.py PHOTOS [key=value ...]
 
 It trains with our number of proposals, which is four times as fast as with its own, and is scored
 with its own. Validation and test are scored once, after the last epoch, so nothing is chosen.
@@ -10,8 +10,6 @@ import argparse
 import json
 import sys
 import time
-
-from detector_train import limit_proposals
 
 from insulab.datasets.loading import load_dataset
 from insulab.models.catalog import make_task
@@ -30,7 +28,10 @@ def main():
     recipe = study.recipe
     task = make_task(recipe.model, load_dataset(study.data, 0))
     model = initial_model(task, recipe.seed)
-    limit_proposals(model, recipe.model.proposals, ["training"])
+    count = recipe.model.proposals
+    model.model.rpn._pre_nms_top_n["training"] = min(1000, 8 * count)
+    model.model.rpn._post_nms_top_n["training"] = count
+    model.model.roi_heads.fg_bg_sampler.batch_size_per_image = count
     trainer = Trainer(task, model, recipe.train, recipe.seed)
 
     started = time.process_time()

@@ -1,6 +1,6 @@
 """Peak memory of training on a small and a large data set, each in a process of its own.
 
-python benchmarks/train_memory.py [--photos 300 3000]
+python benchmarks/scale/train_memory.py [--photos 300 3000]
 
 The photos are synthetic, and the network is tiny, so that it is the data that shows.
 """

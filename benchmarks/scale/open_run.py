@@ -1,6 +1,6 @@
 """How long the record of a large, synthetic run takes to write and to open, and a cache hit.
 
-python benchmarks/open_run.py [FOLDER or s3://bucket/prefix]
+python benchmarks/scale/open_run.py [FOLDER or s3://bucket/prefix]
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """Figure 8 of the ARG-Mask RCNN paper: GA-GD against SGD and Adam, on a small CNN.
 
-python benchmarks/cifar10.py CIFAR10 [--plot FILE] [--json]
+python benchmarks/experiments/cifar10.py CIFAR10 [--plot FILE] [--json]
 
 Each method first gets four short trainings to choose its setting on validation: SGD and Adam their
 learning rate, and GA-GD, which descends with the chosen SGD, its mix of genes. Then each trains

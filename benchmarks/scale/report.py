@@ -1,6 +1,6 @@
 """Time opening and reporting a large run of invented evaluations.
 
-python benchmarks/report.py
+python benchmarks/scale/report.py
 """
 
 import runpy
@@ -27,7 +27,7 @@ def timed(what: str) -> Iterator[None]:
 
 
 def main() -> None:
-    write_run = runpy.run_path(str(Path(__file__).parents[1] / "tests/analysis/conftest.py"))[
+    write_run = runpy.run_path(str(Path(__file__).parents[2] / "tests/analysis/conftest.py"))[
         "write_run"
     ]
     for name, shape in SHAPES.items():

@@ -1,6 +1,6 @@
 """Peak memory of the detector's training steps on one square view, with attention on.
 
-python benchmarks/detector_memory.py [--preset arg-paper] [--size 1024] [--json] [key=value ...]
+python benchmarks/scale/detector_memory.py [--preset arg-paper] [--size 1024] [key=value ...]
 
 It is the whole process's, libraries and optimiser included, or the GPU's if there is one. The
 view is of a synthetic photo, and the weights are random.

@@ -1,6 +1,6 @@
 """Evolved anchors against Mask R-CNN's usual ones and k-means, after equal training steps.
 
-python benchmarks/anchors.py PHOTOS [key=value ...] [--seeds N] [--json]
+python benchmarks/experiments/anchors.py PHOTOS [key=value ...] [--seeds N] [--json]
 
 Each seed evolves 15 anchors on the training boxes, from the usual ones and k-means, and then trains
 `arg-laptop` from each set. The score is the last epoch's rotated AP50 on the validation split.

@@ -1,5 +1,5 @@
 # Does the fast way of training cost accuracy?
-#   insulab compare benchmarks/mgfnet_schedules.yaml data.path=PHOTOS storage=runs
+#   insulab compare benchmarks/experiments/mgfnet_schedules.yaml data.path=PHOTOS storage=runs
 model: {size: 64, freeze: 1}
 train: {epochs: 8}
 compare:

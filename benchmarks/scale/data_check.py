@@ -1,6 +1,6 @@
 """How `insulab data check` scales: a first and a cached pass over 5,000 and 50,000 photos.
 
-    python benchmarks/data_check.py [SMALL LARGE]
+    python benchmarks/scale/data_check.py [SMALL LARGE]
 
 The photos are synthetic 96x72 JPEGs with YOLO labels, so that the cost per file shows rather than
 the cost per pixel. One photo in a hundred is a flipped, re-encoded copy of another.

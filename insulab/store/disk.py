@@ -82,7 +82,7 @@ class DiskFolder(Folder):
 
     def is_empty(self) -> bool:
         with _explained("list", self.path), suppress(*_ABSENT), os.scandir(self.path) as children:
-            return next(children, None) is None
+            return all(child.name.startswith(_PRIVATE) for child in children)
         return not self.exists("")
 
     def delete(self, name: str) -> None:

@@ -1,13 +1,14 @@
 """What a folder on disk and a prefix on S3 have in common."""
 
+import io
 import json
 import posixpath
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, BinaryIO, NamedTuple, Self
 
 from insulab.errors import InputError, InsulabError
 
@@ -65,6 +66,10 @@ class Folder(ABC):
         if self.local and other.local:
             return self.local.resolve().is_relative_to(other.local.resolve())
         return f"{self}/".startswith(f"{str(other).rstrip('/')}/")
+
+    def stream(self, name: str, take: Callable[[BinaryIO], None]) -> None:
+        """Give `take` the open file; on S3, as it arrives, and anew if it breaks off."""
+        take(io.BytesIO(self.read(name)))
 
     def read_or_none(self, name: str) -> bytes | None:
         try:

@@ -3,7 +3,7 @@
 import posixpath
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 from insulab.store import s3_client
 from insulab.store.folder import Entry, Folder
@@ -26,6 +26,9 @@ class S3Folder(Folder):
 
     def read(self, name: str) -> bytes:
         return self._get(name)[0]
+
+    def stream(self, name: str, take: Callable[[BinaryIO], None]) -> None:
+        self._request("read", name, lambda client, where: take(client.get_object(**where)["Body"]))
 
     def write(self, name: str, data: bytes) -> None:
         self._put(name, data)
@@ -52,7 +55,8 @@ class S3Folder(Folder):
 
     def is_empty(self) -> bool:
         below = self._page(Prefix=posixpath.join(self.prefix, ""), MaxKeys=1)
-        return not below.get("Contents") and not self.exists("")
+        # Where a bucket keeps versions, deleted files can fill a page and leave it empty.
+        return not (below.get("Contents") or below.get("IsTruncated") or self.exists(""))
 
     def delete(self, name: str) -> None:
         self._request("delete", name, lambda client, where: client.delete_object(**where))

@@ -51,6 +51,16 @@ def examination(data: str | PathLike[str], *bundles: Bundle) -> Examination:
     return Examination(replace(dataset, photos=unseen), len(seen))
 
 
+def require_boxes(dataset: Dataset, known: list[str]) -> None:
+    """Data that a detector of these classes can be scored on."""
+    if any(p.label for p in dataset.photos) and not any(p.regions for p in dataset.photos):
+        raise InputError(
+            f"{dataset.root} has a class for each photo, and a detector is scored on boxes or "
+            "outlines. Give data that has those, or try `insulab inspect`."
+        )
+    require_known((*dataset.classes.strings, *dataset.classes.defects), known, dataset)
+
+
 def require_known(found: tuple[str, ...], known: list[str], dataset: Dataset) -> None:
     if unknown := [name for name in found if name not in known]:
         raise InputError(

@@ -3,8 +3,6 @@
 import cv2
 import numpy as np
 import torch
-from captum.attr import LayerGradCam
-from torch import Tensor, nn
 
 from insulab.datasets.clipping import WHOLE
 from insulab.datasets.patches import Strip, cut_patch
@@ -32,17 +30,14 @@ def heat_along(
         maps = network.granularities(patches.to(network.mean.device))
         if attention:
             maps = network.attended(maps)
-    # What Grad-CAM looks at must be the output of a module.
-    taps = [nn.Identity() for _ in maps]
-
-    def logits(*inputs: Tensor) -> Tensor:
-        return network.fuse([tap(m) for tap, m in zip(taps, inputs, strict=True)])
+    with torch.enable_grad():
+        logits = network.fuse([m.requires_grad_() for m in maps])[:, defect]
+        slopes = torch.autograd.grad(logits.sum(), maps)
+    cams = [(m * s.mean((2, 3), keepdim=True)).sum(1) for m, s in zip(maps, slopes, strict=True)]
+    chances = logits.sigmoid().tolist()
 
     width = round(size * box.w / box.h)
     heat = np.zeros((size, width), np.float32)
-    cams = [LayerGradCam(logits, tap).attribute(tuple(maps), defect)[:, 0] for tap in taps]
-    with torch.no_grad():
-        chances = logits(*maps)[:, defect].sigmoid().tolist()
     for index, span in enumerate(spans):
         part = heat[:, round(span.start * width) : round(span.end * width)]
         grids = (cam[index].detach().cpu().numpy() for cam in cams)

@@ -14,6 +14,7 @@ from timm.models.resnet import ResNet
 from torch import Tensor, nn
 
 from insulab.datasets.clipping import Span
+from insulab.datasets.geometry import lies_in
 from insulab.datasets.patches import Strip, cached_strip, cut_patch, straighten
 from insulab.datasets.sample import Dataset, Pixels, RotatedBox
 from insulab.datasets.settings import DataSettings
@@ -23,13 +24,14 @@ from insulab.models.bundle import Bundle
 from insulab.models.classifier.build import build_network
 from insulab.models.classifier.evidence import patch_logits, weigh
 from insulab.models.classifier.examples import spans_of
+from insulab.models.classifier.explain import heat_along, painted
 from insulab.models.classifier.judging import Findings
 from insulab.models.classifier.mgfnet import MGFNet
 from insulab.models.classifier.network import Output
 from insulab.models.classifier.settings import ClassifierSettings
 from insulab.models.classifier.verdicts import Floats, Verdicts
 from insulab.models.examination import Examination, examination, require_known
-from insulab.models.folding import fold_batch_norms
+from insulab.models.folding import fold_batch_norms, keep_filters
 from insulab.models.hardware import Hardware, true_float32
 from insulab.models.inputs import PhotoLike, as_pixels
 from insulab.models.runtime import Graph
@@ -101,11 +103,6 @@ class Classifier:
         attention: bool = True,
     ) -> Pixels:
         """The straightened string under a Grad-CAM map of one defect; by default the likeliest."""
-        from insulab.models.classifier.explain import (  # captum is slow to import
-            heat_along,
-            painted,
-        )
-
         if not isinstance(self.network, MGFNet):
             raise InputError(f"Grad-CAM is for MGFNet, and this model is {self.settings.kind}.")
         pixels, defects = as_pixels(photo, self.scale), self.classes[1:]
@@ -126,8 +123,8 @@ class Classifier:
         return self.score(examination(data, self.bundle))
 
     def score(self, exam: Examination) -> dict[str, Any]:
-        dataset, network = self.in_own_classes(exam.dataset), self._exported or self.network
-        strings = _strings_of(dataset)
+        dataset = self.in_own_classes(exam.dataset)
+        strings, network = _strings_of(dataset), self._ready(Hardware(self._hardware.device))
         started = time.perf_counter()
         with torch.inference_mode(), true_float32():
             found = Findings(weigh(network, self.settings, dataset, strings), self.classes)
@@ -154,11 +151,15 @@ class Classifier:
         self, strips: Sequence[tuple[Strip, RotatedBox]], hardware: Hardware
     ) -> list[Floats]:
         """For each string, the last head's: (patches, defects)."""
+        network = self._ready(hardware)
+        with torch.inference_mode(), true_float32(), hardware.autocast():
+            logits = patch_logits(network, self.settings, strips)
+        return [own[:, -1] for own in logits]
+
+    def _ready(self, hardware: Hardware) -> nn.Module:
         if hardware not in self._prepared:
             self._prepared[hardware] = self._exported or self._for_inference(hardware.dtype)
-        with torch.inference_mode(), true_float32(), hardware.autocast():
-            logits = patch_logits(self._prepared[hardware], self.settings, strips)
-        return [own[:, -1] for own in logits]
+        return self._prepared[hardware]
 
     def _for_inference(self, dtype: torch.dtype) -> nn.Module:
         network = deepcopy(self.network)
@@ -168,6 +169,7 @@ class Classifier:
         for module in network.modules():
             if isinstance(module, nn.Conv2d | nn.Linear):
                 module.to(dtype)  # once, and not by autocast in every call
+        keep_filters(network)
         return network
 
     def in_own_classes(self, dataset: Dataset) -> Dataset:
@@ -208,7 +210,6 @@ def _string_box(pixels: Pixels, box: BoxLike | None) -> RotatedBox:
     if len(box) != 5 or not np.isfinite(box).all():
         raise InputError(f"A box is five numbers (cx, cy, w, h, degrees), and this is {box}.")
     rotated = RotatedBox(*map(float, box))
-    inside = 0 <= rotated.cx <= width and 0 <= rotated.cy <= height
-    if not inside or not all(0 < side <= 2 * (width + height) for side in (rotated.w, rotated.h)):
+    if not lies_in(rotated, width, height):
         raise InputError(f"{rotated} is empty, or does not lie in the {width}x{height} photo.")
     return lengthwise(rotated)

@@ -25,8 +25,8 @@ from insulab.models.detector.network import LEAST_SCORE
 from insulab.models.detector.pyramid import Pyramid
 from insulab.models.detector.scoring import Results
 from insulab.models.detector.settings import DetectorSettings
-from insulab.models.examination import Examination, examination, require_known
-from insulab.models.folding import fold_batch_norms
+from insulab.models.examination import Examination, examination, require_boxes
+from insulab.models.folding import fold_batch_norms, keep_filters
 from insulab.models.hardware import Hardware, true_float32
 from insulab.models.inputs import PhotoLike, as_pixels
 from insulab.models.runtime import Graph
@@ -55,7 +55,7 @@ class Detector:
         [self._pyramid] = (name for name, m in network.named_modules() if isinstance(m, Pyramid))
         if bundle.exported:
             network.set_submodule(self._pyramid, _Exported(bundle.graph()))
-        self._hardware.place(network).eval()
+        keep_filters(self._hardware.place(network).eval())
         self.network = network
 
     def predict(self, photo: PhotoLike) -> list[Detection]:
@@ -80,7 +80,7 @@ class Detector:
 
     def score(self, exam: Examination) -> dict[str, Any]:
         dataset, matches, seconds = exam.dataset, [], 0.0
-        require_known((*dataset.classes.strings, *dataset.classes.defects), self.classes, dataset)
+        require_boxes(dataset, self.classes)
         for photo in dataset.photos:
             started = time.perf_counter()
             found = self.candidates(read_pixels(dataset, photo))

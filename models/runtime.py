@@ -12,7 +12,11 @@ from insulab.models.extras import require
 # Else ONNX Runtime may report its use to its makers. It reads this when it is first imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-_PROVIDERS = ("TensorrtExecutionProvider", "CUDAExecutionProvider", "CPUExecutionProvider")
+_PROVIDERS = {
+    "TensorrtExecutionProvider": {},  # with any option, it would ignore the ORT_TENSORRT_ variables
+    "CUDAExecutionProvider": {"use_tf32": "0"},  # else it rounds to 10 bits, and fails the check
+    "CPUExecutionProvider": {},
+}
 
 
 class Graph(nn.Module):
@@ -44,6 +48,6 @@ class Graph(nn.Module):
                 options.add_session_config_entry("session.force_spinning_stop", "1")
                 present = onnxruntime.get_available_providers()
                 self._sessions[threads] = onnxruntime.InferenceSession(
-                    self._content, options, [name for name in _PROVIDERS if name in present]
+                    self._content, options, [one for one in _PROVIDERS.items() if one[0] in present]
                 )
             return self._sessions[threads]

@@ -93,6 +93,6 @@ def _pool(pyramid: Sequence[Tensor], views: Tensor, frames: Tensor, bins: int) -
     rows = torch.cat([views[:, None], frames], 1)
     parts = [
         rotated_roi_align(pyramid[level], rows[levels == level], bins, 1 / STRIDES[level], 2)
-        for level in levels.unique().tolist()
+        for level in levels.unique().tolist() or [0]
     ]
     return torch.cat(parts)[levels.argsort(stable=True).argsort()]

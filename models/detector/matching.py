@@ -86,7 +86,9 @@ def _xywh(region: Region) -> list[float]:
 
 
 def _encoded(region: Region, photo: Photo) -> Any:
-    polygons: Any = [polygon.ravel().tolist() for polygon in region.outline] or [_NOTHING]
+    # pycocotools walks the whole outline, and crashes on the vast one of a diverged model.
+    far = 2 * (photo.width + photo.height)
+    polygons: Any = [p.clip(-far, far).ravel().tolist() for p in region.outline] or [_NOTHING]
     return rle.merge(rle.frPyObjects(polygons, photo.height, photo.width))
 
 

@@ -98,18 +98,13 @@ class ArgMaskRCNN(Network):
         for stage in self.stages:
             judged = stage(pyramid, views, boxes)
             boxes = lengthwise(decode(judged.offsets, boxes))
-        bounds = decode(self.stages[0](pyramid, views, boxes).bound_offsets, upright(boxes))
         located = self.locator.within(pyramid[0], views, boxes)
         chances = (objectness[:, None] * judged.logits.softmax(1)[:, 1:] * located).sqrt()
 
         # Unlikely boxes vote too, so that `least_score` moves no box.
         rows, columns = (chances >= min(least_score, LEAST_SCORE)).nonzero().T
-        views, boxes, bounds, scores = (
-            views[rows],
-            boxes[rows],
-            bounds[rows],
-            chances[rows, columns],
-        )
+        bounds = self._bounds(pyramid, views, boxes, rows)
+        views, boxes, scores = views[rows], boxes[rows], chances[rows, columns]
         kinds = views * chances.shape[1] + columns
         kept = rotated_nms(boxes, scores, _NMS, kinds)
         kept = kept[scores[kept] >= least_score]
@@ -120,6 +115,14 @@ class ArgMaskRCNN(Network):
         if self.masks:
             found.append(self.masks(pyramid, views[kept], boxes, labels).sigmoid())
         return [Found(*view) for view in zip(*(t.split(sizes) for t in found), strict=True)]
+
+    def _bounds(
+        self, pyramid: Sequence[Tensor], views: Tensor, boxes: Tensor, rows: Tensor
+    ) -> Tensor:
+        """The upright boxes of these rows, from a second look by the first stage."""
+        rows, repeats = rows.unique(return_inverse=True)
+        offsets = self.stages[0](pyramid, views[rows], boxes[rows]).bound_offsets
+        return decode(offsets, upright(boxes[rows]))[repeats]
 
     def _mask_loss(self, pyramid: Sequence[Tensor], targets: Sequence[Targets]) -> Tensor:
         """Summed over the views. It learns in the nearest hints, which miss as final boxes do."""

@@ -117,8 +117,14 @@ class Results:
         return {name: r.counts(thresholds[name]) for name, r in self.rankings["box"].items()}
 
     def _interval(self, shape: str) -> list[float]:
-        """95%, by a Bayesian bootstrap over groups of photos."""
+        """95%, by a Bayesian bootstrap over groups of photos.
+
+        That has no width when the groups agree, or when there is one. But a few groups that are
+        all wrong, or all right, show no more than as many tosses of a coin (Clopper-Pearson).
+        """
         draws = np.random.default_rng(0).exponential(size=(_DRAWS, len(self.groups)))
         rankings = self._present(shape).values()
         means = [np.mean([r.average_precision(0, weights) for r in rankings]) for weights in draws]
-        return [float(end) for end in np.quantile(means, [0.025, 0.975])]
+        low, high = np.quantile(means, [0.025, 0.975]).tolist()
+        surest = 0.025 ** (1 / int(np.count_nonzero(sum(r.objects for r in rankings))))
+        return [min(low, surest), max(high, 1 - surest)]

@@ -19,6 +19,7 @@ def voted(
     places, voters = agree.nonzero().T
     # As offsets, since a mean of angles would have a seam.
     offsets = [encode(own[voters], own[kept[places]]) for own in (boxes, bounds)]
+    scores = scores.clamp(min=torch.finfo(scores.dtype).tiny)  # where all are 0, they count alike
     weights = scores[voters] / (agree * scores).sum(1)[places]
     rotated, upright = (
         torch.zeros_like(winners).index_add(0, places, weights[:, None] * own) for own in offsets

@@ -61,6 +61,8 @@ def test_a_graph_that_differs_from_pytorch_is_not_written(in_int8, tmp_path, mon
     monkeypatch.setattr(exporting, "_traced", lambda *_: graph)
     with pytest.raises(insulab.InsulabError, match="differs from PyTorch"):
         export(other, tmp_path)
+    with pytest.raises(insulab.InsulabError, match="differs from PyTorch"):
+        export(other, tmp_path)  # and not "is not empty"
     assert not (tmp_path / "bundle.json").exists()
 
 

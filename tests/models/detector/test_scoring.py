@@ -137,3 +137,16 @@ def test_finding_nothing_scores_zero_and_boxes_alone_give_no_mask_score(region):
     scores = results.scores(results.thresholds(), masks=True)
     assert (scores["ap50"], scores["mask_ap50"], scores["fn"]) == (0, None, 1)
     assert scores["per_class"]["insulator"]["ap50"] is None
+
+
+@pytest.mark.parametrize("photos", [1, 10])
+def test_finding_all_or_nothing_in_a_few_photos_is_not_certain(region, photos):
+    truth, surest = region("broken", (50, 50, 30, 10, 0)), 0.025 ** (1 / photos)
+    for found, interval in (([], [0, 1 - surest]), ([Detection(truth, 1)], [surest, 1])):
+        results = Results([judged([truth], found, str(number)) for number in range(photos)])
+        assert results.scores(HALF, False)["intervals"]["ap50"] == pytest.approx(interval)
+
+
+def test_a_vast_outline_is_only_a_wrong_one(region):
+    truth, vast = (region("broken", (99, 99, side, side, 9)) for side in (20, 1e9))
+    assert Results([judged([truth], [Detection(vast, 1)])]).flat(HALF, True)["mask_ap50"] == 0

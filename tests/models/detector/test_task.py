@@ -141,6 +141,21 @@ def test_attention_starts_as_the_identity_and_each_gate_opens_it():
     assert attention.gates.grad.all()
 
 
+def test_attention_over_a_large_map_survives_float16():
+    torch.manual_seed(0)
+    attention, features = DualAttention(8).eval(), 4 + torch.rand(1, 8, 64, 80)
+    torch.nn.init.ones_(attention.gates)
+    with torch.autocast("cpu", torch.float16):
+        narrow = attention(features)
+    torch.testing.assert_close(narrow.float(), attention(features), atol=0.1, rtol=0)
+
+
+def test_a_view_in_which_no_box_is_likely_gives_none(task_of):
+    model = initial_model(task_of(), 0).eval()
+    [found] = model.detect(torch.zeros(1, 64, 64, 3, dtype=torch.uint8))
+    assert [len(part) for part in found] == [0] * 6
+
+
 @pytest.mark.parametrize(
     ("kind", "precision"),
     [("arg", "bfloat16"), *((kind, "float32") for kind in BASELINES)],

@@ -42,6 +42,7 @@ def test_keeps_the_first_of_two_copies(order, turn, random_boxes, device):
 def test_a_dropped_box_suppresses_nothing():
     chain = torch.tensor([[x, 0.0, 2, 1, 0] for x in range(300)])
     assert rotated_nms(chain, -torch.arange(300.0), 0.3).tolist() == list(range(0, 300, 2))
+    assert rotated_nms(chain, -torch.arange(300.0), 0.3, most=70).tolist() == list(range(0, 140, 2))
 
 
 def test_no_boxes(device):

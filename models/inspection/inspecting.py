@@ -11,7 +11,7 @@ from typing import Any
 
 from insulab.errors import InputError, InsulabError
 from insulab.models.examination import settings_of
-from insulab.models.inspection.findings import UNREADABLE, Origin, Report, unreadable
+from insulab.models.inspection.findings import UNREADABLE, Report
 from insulab.models.inspection.flight import Flight, Shot, file_at, inspect_shot, version_of
 from insulab.models.inspection.inspector import Inspector, open_bundle
 from insulab.models.inspection.journal import ABOUT, Journal, open_journal
@@ -118,10 +118,8 @@ class Inspection:
                 say(f"Going on from frame {start:,}.")
             with closing(in_lanes(reporter, video.pictures(start, every))) as reports:
                 pace = _record(reports, journal, -(-video.length // every), -(-start // every))
-            # Some formats only estimate their length, so a second may be missing.
-            if not video.passed or video.passed < video.length - video.rate:
-                cause = f"the video breaks off here, and should have {video.length:,} frames."
-                journal.add(unreadable(Origin(name, video.passed), cause))
+            for gap in video.gaps():
+                journal.add(gap)
 
             def film(scratch: Path) -> None:
                 with closing(Video(path, name)) as again:

@@ -48,6 +48,8 @@ class Vehicle:
                 )
         except (OSError, OverflowError, ImportError) as error:
             raise InputError(f"Cannot open {address}: {error}. Check the address.") from None
+        # Of a closed TCP link, pymavlink would print this on standard output, for ever.
+        self._link.handle_eof = self._link.handle_disconnect = _closed
         self._autopilot: tuple[int, int] | None = None
         self._fix: tuple[float, Position] = (-math.inf, ())
         self._sent: dict[str, float] = {}
@@ -95,6 +97,8 @@ class Vehicle:
                     self._link.mav.statustext_send(
                         self._names.MAV_SEVERITY_WARNING, self._outbox.get()
                     )
+                # pymavlink goes by the first packet, but MAVLink 2 may follow one of version 1.
+                self._link.first_byte = True
                 if message := self._link.recv_match(blocking=True, timeout=0.05):
                     self._hear(message)
         except OSError as error:
@@ -120,3 +124,7 @@ class Vehicle:
             if is_a_place(*position[:2]):
                 self._fix = time.monotonic(), position
                 self._located.set()
+
+
+def _closed() -> None:
+    raise ConnectionError("the other end has closed it")

@@ -17,7 +17,7 @@ from insulab.models.detector.detecting import Detection
 from insulab.models.detector.matching import WRONG, Matches, match
 from insulab.models.detector.predictor import Detector
 from insulab.models.detector.scoring import Results
-from insulab.models.examination import examination, require_known, settings_of
+from insulab.models.examination import examination, require_boxes, require_known, settings_of
 from insulab.models.inspection.findings import CANNOT_ASSESS, NORMAL, Finding
 from insulab.models.inspection.inspector import Inspector, open_bundle
 from insulab.models.inspection.outside import Boxes, read_boxes
@@ -45,7 +45,7 @@ def evaluate(data: str, options: Options) -> dict[str, Any]:
         masks = any(one.region.outline for own in first.found.values() for one in own)
     tallies = {}
     if not classifier:
-        require_known((*dataset.classes.strings, *dataset.classes.defects), classes, dataset)
+        require_boxes(dataset, classes)
     else:
         dataset = classifier.in_own_classes(dataset)
         if not first.roles.strings or not any(_strings(p, dataset.classes) for p in dataset.photos):

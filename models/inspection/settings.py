@@ -60,6 +60,10 @@ class Options(Settings):
             (not (self.detector or self.classifier), "Give --detector, --classifier, or both."),
             (self.boxes and self.detector, "--boxes stands in for --detector. Give only one."),
             (self.ids and not self.boxes, "--ids explains the ids in --boxes. Give that too."),
+            (
+                "least_score" in self.model_fields_set and not self.boxes,
+                "--least-score is for --boxes. A bundle has thresholds of its own.",
+            ),
             (self.detail is not None and not self.detector, "--detail needs a --detector."),
             (self.explain and self.keep == "none", "--explain draws pictures. Change --keep."),
             (video and self.boxes, "--boxes is for photos. Give a video a --detector."),

@@ -2,10 +2,14 @@
 
 import os
 import posixpath
+import shutil
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
 import cv2
 import numpy as np
@@ -13,7 +17,7 @@ import numpy as np
 from insulab.datasets.sample import Pixels
 from insulab.errors import InputError, InsulabError
 from insulab.models.inspection.drawing import annotated
-from insulab.models.inspection.findings import Origin, Report
+from insulab.models.inspection.findings import Origin, Report, unreadable
 from insulab.models.inspection.pictures import Picture
 from insulab.store.files import Folder
 
@@ -21,6 +25,7 @@ VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".ts", ".mts"
 
 _USUAL_RATE = 30.0
 _PATIENCE_MS = 10_000  # with a stream that has gone silent
+_MOST_DAMAGED = 1000  # frames in a row
 
 
 class Video:
@@ -44,12 +49,33 @@ class Video:
         self.name, self.rate = name, rate if 0 < rate <= 1000 else _USUAL_RATE
         self.length = max(0, round(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)))  # as it claims
         self.passed = 0
+        self._damaged: list[range] = []
 
     def advance(self) -> bool:
-        """To the next frame, if there is one."""
-        moved = self._capture.grab()
-        self.passed += moved
-        return moved
+        """To the next whole frame, if there is one.
+
+        OpenCV gives the same answer for a damaged frame as for the end, so we ask on.
+        """
+        deadline = time.monotonic() + _PATIENCE_MS / 2000
+        for skipped in range(_MOST_DAMAGED):
+            if self._capture.grab():
+                if skipped:
+                    self._damaged.append(range(self.passed, self.passed + skipped))
+                self.passed += skipped + 1
+                return True
+            if time.monotonic() > deadline:
+                break
+        return False
+
+    def gaps(self) -> Iterator[Report]:
+        """Of a file that has been read to its end: one for each stretch that gave no frames."""
+        for frames in self._damaged:
+            cause = f"the video is damaged up to frame {frames[-1]:,}."
+            yield unreadable(Origin(self.name, frames[0]), cause)
+        # Some formats only estimate their length, so a second may be missing.
+        if not self.passed or self.passed < self.length - self.rate:
+            cause = f"the video should have {self.length:,} frames. It is cut short, or damaged."
+            yield unreadable(Origin(self.name, self.passed), cause)
 
     def pixels(self) -> Pixels | None:
         decoded, frame = self._capture.retrieve()
@@ -80,21 +106,25 @@ def on_disk(place: Folder) -> Iterator[str]:
         yield str(place.local)
         return
     with TemporaryDirectory(prefix="insulab-") as scratch:
-        (copy := Path(scratch, "video")).write_bytes(place.read(""))
+        place.stream("", partial(_save, copy := Path(scratch, "video")))
         yield str(copy)
+
+
+def _save(path: Path, source: BinaryIO) -> None:
+    with path.open("wb") as file:
+        shutil.copyfileobj(source, file)
 
 
 def write_annotated(video: Video, reports: Iterable[Report], every: int, path: Path) -> None:
     """The frames that were inspected. It is made last, since half an MP4 can be neither played
     nor continued."""
     writer, frames = cv2.VideoWriter(), video.pictures(0, every)
+    rate = min(max(round(video.rate / every, 2), 0.01), 600)  # MPEG-4 holds it in 16 bits
     try:
         for report, frame in zip(reports, frames, strict=False):
             picture = annotated(frame.pixels, report.findings)
             codec, size = cv2.VideoWriter.fourcc(*"mp4v"), (picture.shape[1], len(picture))
-            if not writer.isOpened() and not writer.open(
-                str(path), codec, video.rate / every, size
-            ):
+            if not writer.isOpened() and not writer.open(str(path), codec, rate, size):
                 raise InsulabError("This OpenCV cannot write MP4. Add --keep none.")
             writer.write(cv2.cvtColor(picture, cv2.COLOR_RGB2BGR))
     finally:

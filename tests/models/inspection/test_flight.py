@@ -138,6 +138,18 @@ def test_earlier_output_is_never_overwritten(inspect, flight, paint, out, models
     assert snapshot(out) == before
 
 
+def test_a_table_that_is_edited_while_photos_are_added_is_kept(out):
+    with open_journal(open_folder(out), {}, print) as journal:
+        (scratch := out.with_name("scratch")).mkdir()
+        (scratch / "photos.csv").write_text("ours")
+        journal.finish(scratch, {})
+        journal.reopen()
+        (out / "photos.csv").write_text("with my remarks")
+        with pytest.raises(insulab.InputError, match="was edited"):
+            journal.finish(scratch, {})
+    assert (out / "photos.csv").read_text() == "with my remarks"
+
+
 def test_output_among_the_photos_is_not_inspected(flight, paint, models):
     folder = flight(a=paint())
     for name in ("first", "first", "second"):
@@ -198,6 +210,7 @@ def test_the_journal_and_the_tables_take_the_same_memory_for_any_flight(tmp_path
         ({"boxes": "a.json"}, "Give only one"),
         ({"mavlink": "udpin:127.0.0.1:1"}, "needs a camera"),
         ({"every": 0}, "--every: Input should be greater"),
+        ({"least_score": 0.9}, "is for --boxes"),
         ({"every": 2}, "is for a video"),
     ],
 )

@@ -60,6 +60,12 @@ def test_a_detector_is_scored_on_the_photos_that_it_has_not_seen(detector_bundle
     assert scores["photos_per_second"] > 0
 
 
+def test_a_detector_is_not_scored_on_photos_without_boxes(models, flight, paint):
+    folder = flight(**{"normal/a.png": paint(), "broken/b.png": paint({0.5: "red"})})
+    with pytest.raises(insulab.InputError, match="has a class for each photo"):
+        insulab.load_model(models["detector"]).evaluate(folder)
+
+
 def test_a_results_file_is_scored(results, labelled, models):
     scores = evaluate(results(), labelled)
     assert (scores["ap50"], scores["rotated_ap50"], scores["mask_ap50"]) == (1, 1, None)

@@ -1,17 +1,26 @@
+import os
+import re
+import socket
 import threading
 import time
+import tracemalloc
 from contextlib import closing
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import cv2
 import pytest
 from pymavlink import mavutil
+from pymavlink.dialects.v20 import common as version_2
 
 import insulab
+from insulab.models.inspection.findings import Report
 from insulab.models.inspection.inspector import Inspector
 from insulab.models.inspection.live import Feed, camera_at
-from insulab.models.inspection.video import Video
+from insulab.models.inspection.mavlink import Vehicle
+from insulab.models.inspection.video import Video, on_disk, write_annotated
+from insulab.store.files import open_folder
 
 FRAMES = 12
 
@@ -67,6 +76,41 @@ def test_a_video_that_breaks_off_says_so(inspect, paint, tmp_path, table):
     path.write_bytes(b"no video")
     with pytest.raises(insulab.InputError, match="gives no video"):
         inspect(path)
+
+
+def test_the_frames_after_damaged_ones_are_inspected(inspect, paint, tmp_path, table):
+    path = tmp_path / "damaged.mov"
+    writer = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*"MJPG"), 2, (320, 200))
+    for marks in [{}] * 5 + [{0.5: "red"}]:
+        writer.write(paint(marks)[..., ::-1].copy())
+    writer.release()
+    content = bytearray(path.read_bytes())
+    starts = [found.start() for found in re.finditer(b"\xff\xd8\xff", content)]
+    for first, end in ((starts[1], starts[3]), (starts[4], starts[5])):
+        content[first:end] = bytes(end - first)
+    path.write_bytes(content)
+    inspect(path)
+    statuses = {row["frame"]: row["status"][0] for row in table()}
+    assert statuses == {"0": "n", "1": "u", "3": "n", "4": "u", "5": "d"}
+
+
+def test_a_phones_odd_frame_rate_can_be_written(clip, tmp_path):
+    with closing(Video(str(clip), clip.name)) as video:
+        video.rate = 119.917
+        write_annotated(video, [Report({}, [])], 1, tmp_path / "annotated.mp4")
+    with closing(Video(str(tmp_path / "annotated.mp4"), "")) as video:
+        assert video.rate == pytest.approx(119.917, abs=0.01)
+
+
+def test_a_video_on_s3_does_not_pass_through_memory_whole(s3_bucket):
+    content, bucket = os.urandom(2**23), open_folder(s3_bucket)
+    bucket.write("clip.mp4", content)
+    tracemalloc.start()
+    with on_disk(bucket / "clip.mp4") as path:
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert Path(path).read_bytes() == content
+    assert peak < len(content) / 2
 
 
 def test_a_slow_reader_gets_the_newest_frame(clip):
@@ -127,6 +171,22 @@ def test_a_peer_receives_a_finding_with_the_position_that_it_sent(inspect, clip,
     assert texts[0] == (7, "broken 100% -33.5100001,151.2000002 123m")
     assert (table()[-1]["latitude"], table()[-1]["status"]) == ("-33.5100001", "defective")
     assert summary["inspected"] + summary["dropped"] == FRAMES
+
+
+def test_a_link_may_change_to_mavlink_2_and_be_closed(capfd):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        vehicle = Vehicle(f"tcp:127.0.0.1:{server.getsockname()[1]}")
+        peer, _ = server.accept()
+    with peer:
+        mav = version_2.MAVLink(peer.makefile("wb", buffering=0), 7, 1)
+        mav.heartbeat_send(2, 3, 0, 0, 4, force_mavlink1=True)
+        mav.global_position_int_send(0, 10**7, 2 * 10**7, 3000, 0, 0, 0, 0, 0)
+        peer.shutdown(socket.SHUT_WR)
+        with vehicle:
+            assert vehicle.position() == (1, 2, 3)
+            vehicle._talker.join(5)
+            assert not vehicle._talker.is_alive()
+    assert not capfd.readouterr().out
 
 
 def test_a_camera_that_is_started_again_adds_to_its_output(inspect, clip, table):

@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import ray
 from ray._private.state import state
@@ -14,6 +15,7 @@ from insulab.errors import InputError, InsulabError
 from insulab.progress import say
 
 Node = Mapping[str, float]
+Kinds = Sequence[tuple[Node, float]]  # of node, each with how many there are
 
 _REMIND_SECONDS = 20
 
@@ -39,16 +41,42 @@ class Crew:
         return f"{self.workers} x ({self.cpus} CPU, {self.gpus:g} GPU)"
 
 
-def search_crew(resources: Resources, jobs: float = math.inf) -> Crew:
+@dataclass(frozen=True)
+class Nodes:
+    """What crews are sized for."""
+
+    present: Kinds
+    possible: Kinds  # once an autoscaler has done its best
+
+    @classmethod
+    def of_ray(cls) -> Self:
+        present = [(node["Resources"], 1.0) for node in ray.nodes() if node["Alive"]]
+        config = state.get_cluster_config()
+        possible = [
+            (dict(group.resources), math.inf if group.max_count < 0 else group.max_count)
+            for group in (config.node_group_configs if config else [])
+            if group.max_count
+        ]
+        return cls(present, possible or present)
+
+    @classmethod
+    def like(cls, node: Node) -> Self:
+        """This one, and as many more of its kind as are asked for."""
+        return cls([(node, 1)], [(node, math.inf)])
+
+
+def search_crew(resources: Resources, jobs: float = math.inf, nodes: Nodes | None = None) -> Crew:
     """By default a worker for each GPU, or else for each core; never more than there are jobs."""
-    crew = _crew(resources, resources.workers, _gpus(resources))
-    return crew if crew.workers <= jobs else _crew(resources, int(jobs), crew.gpus)
+    nodes = nodes or Nodes.of_ray()
+    crew = _crew(resources, resources.workers, _gpus(resources, nodes), nodes)
+    return crew if crew.workers <= jobs else _crew(resources, int(jobs), crew.gpus, nodes)
 
 
-def training_crew(resources: Resources, workers: int | None) -> Crew:
+def training_crew(resources: Resources, workers: int | None, nodes: Nodes | None = None) -> Crew:
     """By default a worker for each GPU, or else a single one. DDP cannot share a GPU."""
-    gpus = math.ceil(_gpus(resources))
-    return _crew(resources, workers or (None if gpus else 1), gpus)
+    nodes = nodes or Nodes.of_ray()
+    gpus = math.ceil(_gpus(resources, nodes))
+    return _crew(resources, workers or (None if gpus else 1), gpus, nodes)
 
 
 class Patience:
@@ -89,17 +117,17 @@ def _free() -> str:
     return f"{_amounts([(ray.available_resources(), 1)])} are free"
 
 
-def _gpus(resources: Resources) -> float:
+def _gpus(resources: Resources, cluster: Nodes) -> float:
     if resources.gpus is not None:
         return resources.gpus
-    return 1 if any(node.get("GPU") for node, _ in _possible_nodes()) else 0
+    return 1 if any(node.get("GPU") for node, _ in cluster.possible) else 0
 
 
-def _crew(resources: Resources, workers: int | None, gpus: float) -> Crew:
-    def room(size: int, nodes: list[tuple[Node, float]]) -> float:
+def _crew(resources: Resources, workers: int | None, gpus: float, cluster: Nodes) -> Crew:
+    def room(size: int, nodes: Kinds) -> float:
         return sum(count * n for node, count in nodes if (n := Crew(1, size, gpus).fitting(node)))
 
-    cpus, present, possible = resources.cpus, _present_nodes(), _possible_nodes()
+    cpus, present, possible = resources.cpus, cluster.present, cluster.possible
     # Where no node has room yet, as on a head whose GPU nodes are still to come, ask for one.
     kinds = [(node, 1.0) for node, _ in possible]
     workers = workers or max(1, int(room(cpus or 1, present) or room(cpus or 1, kinds)))
@@ -121,20 +149,7 @@ def _crew(resources: Resources, workers: int | None, gpus: float) -> Crew:
     return crew
 
 
-def _present_nodes() -> list[tuple[Node, float]]:
-    return [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-
-
-def _possible_nodes() -> list[tuple[Node, float]]:
-    """Each kind of node with the most there can be of it, once an autoscaler has done its best."""
-    config = state.get_cluster_config()
-    groups = [group for group in (config.node_group_configs if config else []) if group.max_count]
-    if not groups:
-        return _present_nodes()
-    return [(dict(g.resources), math.inf if g.max_count < 0 else g.max_count) for g in groups]
-
-
-def _amounts(nodes: list[tuple[Node, float]]) -> str:
+def _amounts(nodes: Kinds) -> str:
     totals = {
         name: sum(node[name] * count for node, count in nodes if node.get(name))
         for name in ("CPU", "GPU")

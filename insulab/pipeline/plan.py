@@ -11,12 +11,13 @@ import torch
 from joblib import cpu_count
 
 from insulab.analysis.summary import counted, duration
-from insulab.cluster.capacity import Crew
+from insulab.cluster.capacity import Crew, Nodes
 from insulab.datasets.sample import Dataset
 from insulab.datasets.splits import in_folds
 from insulab.errors import InputError
 from insulab.models.catalog import make_task
 from insulab.models.settings import Recipe
+from insulab.pipeline.crews import crew_for, verdict_trainings
 from insulab.pipeline.pace import Pace, mean, measure
 from insulab.pipeline.prepare import prepare
 from insulab.progress import say
@@ -26,6 +27,7 @@ from insulab.search.ga.layout import Layout
 from insulab.search.ga.subject import Subject
 from insulab.search.jury import set_aside
 from insulab.search.settings import SweepSettings
+from insulab.store.tables import STAGES
 
 _SAMPLES = 4  # of the sweep's space, counting the defaults
 _FORWARD = 1 / 3  # a forward pass, as a share of a step
@@ -95,16 +97,14 @@ def expected_epochs(settings: SweepSettings) -> float:
 class _Planner:
     def __init__(self, study: Study, dataset: Dataset) -> None:
         self._study, self._dataset = study, dataset
-        self._searchers, self._trainers = _crews(study)
+        self._crews = {name: crew_for(study, name, _nodes(study)) for name in STAGES}
         self._jury = set_aside(dataset, study.recipe, study.verdict)
         self._recipes = _sampled_recipes(study)
+        self._timed: dict[Crew, list[Pace]] = {}
         say("Timing a few steps...")
-        self._paces: list[Pace] = []
-        if study.sweep.trials or study.evolve.generations:
-            self._paces = measure(self._recipes, dataset, _here(self._searchers))
-        share = math.ceil(study.train.batch_size / self._trainers.workers)
+        share = math.ceil(study.train.batch_size / self._crews["train"].workers)
         shared = study.recipe.varied({"train.batch_size": share})
-        [self.final] = measure([shared], dataset, _here(self._trainers))
+        [self.final] = measure([shared], dataset, _here(self._crews["train"]))
 
     def needs(self) -> dict[str, Need]:
         study, needs = self._study, {}
@@ -116,13 +116,14 @@ class _Planner:
             needs["evolve"] = self._evolve()
         needs["train"] = self._train()
         name, first = next(iter(needs.items()))
-        decoding = (self._paces or [self.final])[0].decode * len(self._dataset.photos)
+        decoding = self.final.decode * len(self._dataset.photos)
         return needs | {name: replace(first, seconds=first.seconds + decoding)}
 
     def _sweep(self) -> Need:
-        settings, pace, crew = self._study.sweep, mean(self._paces), self._searchers
+        settings, crew, paces = self._study.sweep, self._crews["sweep"], self._paces("sweep")
+        pace = mean(paces)
         folds = in_folds(self._jury.searched, settings.folds, self._study.seed)
-        epoch = len(folds) * (self._training(folds[0]) + _scoring(pace, folds[0]))
+        epoch = len(folds) * (self._training("sweep", folds[0]) + _scoring(pace, folds[0]))
         epochs, full = expected_epochs(settings), settings.epochs * epoch
         work = epochs * epoch + settings.trials * len(folds) * pace.build
         if settings.minutes:
@@ -134,17 +135,17 @@ class _Planner:
             f"{counted(settings.trials, 'trial')}, about {epochs:.0f} epochs in all",
             crew.workers,
             pace.start + max(full, work / crew.workers + last),
-            max(p.memory for p in self._paces) + (len(folds) - 1) * _model(pace),
-            max(p.gpu_memory for p in self._paces) * len(folds),
+            max(p.memory for p in paces) + (len(folds) - 1) * _model(pace),
+            max(p.gpu_memory for p in paces) * len(folds),
             pace.weights + _ROW * epochs,
         )
 
     def _verdict(self, judged: Dataset) -> Need:
-        settings, pace = self._study.verdict, mean(self._paces)
-        jobs = settings.seeds * min(1 + settings.finalists, self._study.sweep.trials)
+        settings, pace = self._study.verdict, mean(self._paces("verdict"))
+        jobs = verdict_trainings(self._study)
         epochs = settings.epochs or self._study.sweep.epochs
-        each = pace.build + epochs * self._training(judged) + _scoring(pace, judged)
-        workers = min(jobs, self._searchers.workers)
+        each = pace.build + epochs * self._training("verdict", judged) + _scoring(pace, judged)
+        workers = self._crews["verdict"].workers
         return Need(
             f"{jobs} trainings of {counted(epochs, 'epoch')}",
             workers,
@@ -155,7 +156,8 @@ class _Planner:
         )
 
     def _evolve(self) -> Need:
-        study, pace, workers = self._study, mean(self._paces), self._searchers.workers
+        study, workers = self._study, self._crews["evolve"].workers
+        pace = mean(self._paces("evolve"))
         settings, batch = study.evolve, study.train.batch_size
         layout = Layout(Subject.of(study.recipe, self._dataset), settings)
         count = settings.population * settings.generations * (1 + settings.random_control)
@@ -178,11 +180,11 @@ class _Planner:
         )
 
     def _train(self) -> Need:
-        pace, workers, epochs = self.final, self._trainers.workers, self._study.train.epochs
+        pace, workers, epochs = self.final, self._crews["train"].workers, self._study.train.epochs
         training = _steps(self._study.recipe, self._dataset) * pace.step
         if self._study.sweep.trials:  # the winner is not known yet, so take the sweep's mean
-            defaults = _steps(self._recipes[0], self._dataset) * self._paces[0].step
-            training *= self._training(self._dataset) / defaults
+            defaults = _steps(self._recipes[0], self._dataset) * self._paces("sweep")[0].step
+            training *= self._training("sweep", self._dataset) / defaults
         scoring = _scoring(pace, self._dataset) / workers
         return Need(
             counted(epochs, "epoch"),
@@ -193,9 +195,15 @@ class _Planner:
             _model(pace) + pace.weights,
         )
 
-    def _training(self, dataset: Dataset) -> float:
+    def _paces(self, search: str) -> list[Pace]:
+        """Of each sampled recipe, on that search's workers."""
+        if (crew := _here(self._crews[search])) not in self._timed:
+            self._timed[crew] = measure(self._recipes, self._dataset, crew)
+        return self._timed[crew]
+
+    def _training(self, search: str, dataset: Dataset) -> float:
         """The seconds of an epoch, averaged over the space."""
-        pairs = zip(self._recipes, self._paces, strict=True)
+        pairs = zip(self._recipes, self._paces(search), strict=True)
         return fmean(_steps(recipe, dataset) * pace.step for recipe, pace in pairs)
 
 
@@ -218,22 +226,15 @@ def _sampled_recipes(study: Study) -> list[Recipe]:
     return [study.recipe.varied(one.parameters) for one in asked if one]
 
 
-def _crews(study: Study) -> tuple[Crew, Crew]:
-    """For the searches and for training, as a private Ray here would size those left unsaid."""
-    resources, cores, devices = study.resources, cpu_count(), torch.cuda.device_count()
-    gpus = min(devices, 1) if resources.gpus is None else resources.gpus
-    if gpus and not devices:
+def _nodes(study: Study) -> Nodes:
+    """Like this machine, as a private Ray would find it."""
+    devices = torch.cuda.device_count()
+    if study.resources.gpus and not devices:
         raise InputError(
             "The study asks for GPUs, and a CPU's pace says nothing of theirs. "
             "Plan it on a machine with one, or add resources.gpus=0."
         )
-    room = int(devices / gpus) if gpus else cores // (resources.cpus or 1)
-    searchers = resources.workers or max(1, room)
-    trainers = study.train.workers or (devices if gpus else 1)
-    return (
-        Crew(searchers, resources.cpus or max(1, cores // searchers), gpus),
-        Crew(trainers, resources.cpus or max(1, cores // trainers), math.ceil(gpus)),
-    )
+    return Nodes.like({"CPU": max(cpu_count(), study.resources.cpus or 1), "GPU": devices})
 
 
 def _here(crew: Crew) -> Crew:

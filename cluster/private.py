@@ -13,6 +13,8 @@ import psutil
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 _HOMES = ("HOME", "USERPROFILE")
+# Ray would wait for a worker on each core, and then end them all: they lack the job's variables.
+_NO_SPARE_WORKERS = {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
 
 
 def private_environment(home: Path) -> dict[str, str]:
@@ -67,7 +69,8 @@ def private_ray() -> Iterator[None]:
     with TemporaryDirectory(prefix="insulab-") as home:  # only we can read it
         token = Path(home, "token")
         token.write_text(secrets.token_hex(32))
-        variables = private_environment(Path(home)) | {"RAY_AUTH_TOKEN_PATH": str(token)}
+        variables = private_environment(Path(home)) | _NO_SPARE_WORKERS
+        variables["RAY_AUTH_TOKEN_PATH"] = str(token)
         try:
             with environment(variables):
                 tokens.reset_cache()
@@ -82,6 +85,8 @@ def private_ray() -> Iterator[None]:
             yield
         finally:
             with _ending_descendants(roots):
+                if node := ray._private.worker._global_node:
+                    node.kill_monitor(check_alive=False)  # asked politely, it takes a second
                 ray.shutdown()
             tokens.reset_cache()
             ray_constants.ENABLE_RAY_CLUSTER = was_enabled

@@ -1,5 +1,6 @@
 """The command line. Exit status: 0 done, 2 the input is wrong, 1 anything else."""
 
+import gc
 import sys
 from typing import NoReturn
 
@@ -35,6 +36,8 @@ def main() -> None:
         if ending.code == 130:  # typer's answer to KeyboardInterrupt
             _fail(STOPPED, 1)
         raise
+    finally:
+        gc.freeze()  # else Python spends over a second on torch's garbage as it exits
 
 
 def _fail(message: str, status: int) -> NoReturn:

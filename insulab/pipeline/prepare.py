@@ -1,7 +1,7 @@
 """Everything that can be found wrong without Ray, found before it starts."""
 
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from insulab.datasets.loading import load_dataset
 from insulab.datasets.sample import Dataset
@@ -11,6 +11,9 @@ from insulab.errors import InputError
 from insulab.schema import Study
 from insulab.search.warm_start import hints
 from insulab.store.files import open_folder
+
+if TYPE_CHECKING:
+    from insulab.models.task import Task
 
 
 def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
@@ -25,7 +28,7 @@ def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
         make_task(study.recipe.varied(parameters).model, dataset).build()  # its weights are there
     if study.sweep.trials and not comparing and not study.folder.exists("stages/sweep.json"):
         _check_sweep(study, dataset)
-    if study.evolve.generations and not comparing:
+    if not comparing and _genome_is_in_doubt(study, task):
         from insulab.search.ga.layout import check_genome
 
         check_genome(study.recipe, dataset, study.evolve)
@@ -38,6 +41,17 @@ def prepare(study: Study, comparing: bool) -> tuple[Dataset, dict[str, Any]]:
         "notes": [*dataset.notes, *census.notes],
         "photos": {split: splits.count(split) for split in census.items},
     }
+
+
+def _genome_is_in_doubt(study: Study, task: "Task") -> bool:
+    """Laying one out builds two models. A head's always will do, as has one that was evolved."""
+    from insulab.models.task import HasHead
+
+    evolve = study.evolve
+    usual = evolve.layers is None and not evolve.settings and not evolve.start_from
+    if not evolve.generations or (usual and isinstance(task, HasHead)):
+        return False
+    return not study.folder.exists("stages/evolve.json")
 
 
 def _check_sweep(study: Study, dataset: Dataset) -> None:

@@ -53,7 +53,8 @@ def verdict(
     rows = train_all(stage, field, partial(_score, jury.judged, jury.blocks))
     results = [rows[one.key] for one in field]
     if failed := next(filter(deserves_another_try, results), None):
-        return undecided(f"one of its trainings failed with {failed['error']}")
+        reason = f"one of its trainings failed with {failed['error']}"
+        return undecided(reason) | {"try_again": True}
     control, *others = (results[first :: 1 + len(finalists)] for first in range(1 + len(finalists)))
     if _diverged(control):
         return undecided("the defaults diverged on a fresh seed")

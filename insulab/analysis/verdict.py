@@ -7,7 +7,8 @@ from insulab.analysis.scores import spoken
 
 def sentence(verdict: dict[str, Any]) -> str:
     if not verdict["reading"]:
-        return f"There is no verdict on the sweep: {verdict['reason']}."
+        remedy = " `insulab verdict` tries again." * verdict.get("try_again", False)
+        return f"There is no verdict on the sweep: {verdict['reason'].rstrip('.')}.{remedy}"
     trial, metric = verdict["trial"], spoken(verdict["winner"]["metric"])
     gain = next(one["gain"] for one in verdict["finalists"] if one["trial"] == trial)
     found = f"trial {trial} diverged on a fresh seed"

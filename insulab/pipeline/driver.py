@@ -27,6 +27,8 @@ def drive(study: Study, stages: Sequence[str] = STAGES, address: str | None = No
     if {"evolve", "train"} & set(stages):  # they must not start from a winner that is unchecked
         stages = ["verdict", *stages]
     study = as_begun(study, stages)
+    if set(stages) == {"verdict"}:
+        _require_a_sweep(study)
     with stopping.interruptible():
         dataset, description = prepare(study, comparing="compare" in stages)
         with Lease(study.folder, on_stop=stopping.request) as lease:
@@ -49,6 +51,17 @@ def drive(study: Study, stages: Sequence[str] = STAGES, address: str | None = No
         run = open_run(study.folder)
         write_report(run)
         return run
+
+
+def _require_a_sweep(study: Study) -> None:
+    folder, swept = study.folder, "stages/sweep.json"
+    if not (folder.exists(swept) and folder.read_json(swept)["winner"]):
+        raise InputError(f"{folder} has no finished sweep to judge. Run `insulab sweep` first.")
+    if not study.verdict.seeds:
+        raise InputError(
+            f"{folder} began with verdict.seeds=0, so its sweep kept no photos to be judged on. "
+            "Sweep again under another name."
+        )
 
 
 def _work(

@@ -61,7 +61,7 @@ class Ledger:
 
     def is_done(self, stage: str) -> bool:
         entry, budget = self.entry(stage), self.budget(stage)
-        if not budget or not entry.get("winner"):
+        if not budget or not entry.get("winner") or entry.get("try_again"):
             return not budget
         return bool(entry["budget"] >= budget and entry["limits"] == self.limits(stage))
 

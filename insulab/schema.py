@@ -113,7 +113,7 @@ class Study(Recipe):
                 raise ValueError(f"{key} is in sweep.space and evolve.settings. Keep one")
             self._try("evolve.settings", key, span.low)
             self._try("evolve.settings", key, span.high)
-            if not isinstance(self.get(key), float):
+            if not isinstance(self.recipe.varied({}).get(key), float):
                 raise ValueError(f"evolve.settings takes real numbers, and {key} is not one")
         for name, parameters in self.compare.variants.items():
             for key, value in parameters.items():

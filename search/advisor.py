@@ -16,7 +16,7 @@ from optuna.trial import TrialState
 from insulab.models.settings import Recipe
 from insulab.search.settings import SweepSettings
 from insulab.search.space import Parameters, Space
-from insulab.search.stage import Row
+from insulab.search.stage import Row, deserves_another_try
 from insulab.search.standings import speed_of
 from insulab.store.keys import key_of
 
@@ -52,6 +52,7 @@ class Advisor:
             ),
         )
         self._trials: dict[int, optuna.Trial] = {}
+        self._scores: list[list[float]] = []
         self._drawn: set[str] = set()  # since an essence may be slow to work out
         self._essences: set[str] = set()
         self._claim(self._space.defaults)
@@ -92,15 +93,21 @@ class Advisor:
 
     def tell(self, evaluation: Row) -> None:
         trial, state = self._trials.pop(evaluation["number"]), _STATES[evaluation["status"]]
+        # Samplers ignore failed trials, and would go on suggesting settings that diverge.
+        diverged = state == TrialState.FAIL and not deserves_another_try(evaluation)
+        values = None
         if trial.params.keys() != self._space.distributions.keys():
             state = TrialState.FAIL  # Optuna would model only the keys that every trial has
-        elif state == TrialState.PRUNED and self._settings.sampler == "gp":
-            state = TrialState.COMPLETE  # it ignores pruned trials, and would go there again
-        values = None
-        if state == TrialState.COMPLETE:
+        elif diverged and self._settings.sampler != "gp":
+            state = TrialState.PRUNED
+        elif diverged:
+            values = np.min(self._scores, axis=0).tolist() if self._scores else None
+        elif state == TrialState.COMPLETE or (
+            state == TrialState.PRUNED and self._settings.sampler == "gp"  # it ignores those too
+        ):
             speeds = [speed_of(evaluation)] if self._settings.speed_weight else []
-            values = [evaluation["value"], *speeds]
-        self._study.tell(trial, values, state)
+            self._scores.append(values := [evaluation["value"], *speeds])
+        self._study.tell(trial, values, TrialState.COMPLETE if values else state)
 
     def _draws(self, number: int) -> Iterator[tuple[str, Parameters]]:
         """Each a sampler, and the values that it is not free to choose."""

@@ -20,7 +20,7 @@ Parameters = dict[str, Any]
 class Space:
     def __init__(self, settings: SweepSettings, recipe: Recipe) -> None:
         self._settings, self._recipe = settings, recipe
-        self.defaults = {key: recipe.get(key) for key in settings.space}
+        self.defaults = {key: self._read(key, recipe.get(key)) for key in settings.space}
         self.distributions = {key: self._distribution(key, d) for key, d in settings.free.items()}
 
     def completed(self, drawn: Mapping[str, Any]) -> Parameters:
@@ -54,7 +54,7 @@ class Space:
         low, high, log = dimension.low, dimension.high, dimension.log
         if low is None or high is None:
             return CategoricalDistribution(self._choices(key, dimension))
-        if not isinstance(self.defaults[key], int):
+        if not isinstance(self.defaults[key], int) or low % 1 or high % 1:
             return FloatDistribution(low, high, log)
         step = self._step(key)  # Optuna has no log scale in steps
         return IntDistribution(int(low), int(high), log and step == 1, step)

@@ -1,7 +1,6 @@
 """The sweep: Ray Tune runs the trials that Optuna suggests, and the driver records them."""
 
 import math
-from collections.abc import Callable
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -56,7 +55,8 @@ def _warn(settings: SweepSettings, crew: Crew) -> None:
 def _outcome(stage: Stage, settings: SweepSettings, remarks: list[str]) -> Row:
     trials = stage.evaluations()
     if not (front := leaders(trials, settings.speed_weight)):
-        raise InsulabError(f"No trial of the sweep succeeded. One failed with {trials[0]['error']}")
+        error = next(trial["error"] for trial in trials if trial["error"])
+        raise InsulabError(f"No trial of the sweep ran to its end. One failed with {error}")
     if settings.speed_weight:
         remarks.append(f"picked by TOPSIS from a Pareto front of {len(front)}")
     return {
@@ -84,13 +84,13 @@ class _Referee(FIFOScheduler):
     def __init__(self, book: TrialBook) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self._book = book
-        self.release: Callable[[], None] = lambda: None  # frees Tune's workers at once
+        self.workers: Any = None  # Tune's manager of them, once there is a trial
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
         return self._book.__reduce__()
 
     def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        self.release = tune_controller._actor_manager.cleanup
+        self.workers = tune_controller._actor_manager
 
     def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict[str, Any]) -> str:
         return self.CONTINUE if self._book.hear(trial.trial_id, result["news"]) else self.STOP
@@ -99,11 +99,12 @@ class _Referee(FIFOScheduler):
 class _Lookout(tune.Callback):
     """Tune would wait for room for ever, and say nothing."""
 
-    def __init__(self, crew: Crew) -> None:
-        self._patience = Patience(crew)
+    def __init__(self, crew: Crew, referee: _Referee) -> None:
+        self._patience, self._referee = Patience(crew), referee
 
     def on_step_end(self, iteration: int, trials: list[Trial], **info: Any) -> None:
-        if any(trial.status == Trial.RUNNING for trial in reversed(trials)):
+        # A trial is still pending while its worker, which has found room, imports torch.
+        if (workers := self._referee.workers) and workers.num_live_actors:
             self._patience.reset()
         self._patience.wait()
 
@@ -124,7 +125,7 @@ def _run_tune(trainable: Any, book: TrialBook, crew: Crew) -> None:
                 name="sweep",
                 storage_path=scratch,
                 verbose=0,
-                callbacks=[_Lookout(crew)],
+                callbacks=[_Lookout(crew, referee)],
                 failure_config=tune.FailureConfig(max_failures=_RESTARTS),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
@@ -132,7 +133,8 @@ def _run_tune(trainable: Any, book: TrialBook, crew: Crew) -> None:
         try:
             tuner.fit()
         except KeyboardInterrupt:  # Tune tidies up after any other exception
-            referee.release()
+            if referee.workers:
+                referee.workers.cleanup()
             raise
         except tune.TuneError as error:
             if isinstance(error.__context__, InsulabError):  # ours, from the referee

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections import Counter, deque
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -123,8 +124,10 @@ class TrialBook:
             self._count_failure(error)
 
     def _may_go_on(self) -> bool:
-        """No budget is so small that the sweep ends without a winner."""
-        spent = self._allowance.used_up() if self._leaders or self._running else None
+        """No budget is so small that the sweep ends without a winner, or without the defaults."""
+        if 0 in self._new or not (self._leaders or self._running):
+            return True
+        spent = self._allowance.used_up()
         if spent and self._new:
             self.ending = f"stopped at {spent}"
         return not spent
@@ -179,9 +182,14 @@ class TrialBook:
                 stage.folder.delete(name)
 
     def _count_failure(self, error: str | None) -> None:
-        self._failures = Counter({error: self._failures[error] + 1} if error else {})
-        if error and self._failures[error] >= _SAME_FAILURES:
-            raise InsulabError(f"{_SAME_FAILURES} trials in a row failed with {error}")
+        """Errors are the same but for their numbers, such as the memory that was free."""
+        kind = re.sub(r"\d[\w.]*", "", error or "")
+        self._failures = Counter({kind: self._failures[kind] + 1} if error else {})
+        if self._failures[kind] >= _SAME_FAILURES:
+            raise InsulabError(
+                f"{_SAME_FAILURES} trials in a row failed with {error}\n"
+                "logs/ray.log has the traceback. The same command goes on with the next trials."
+            )
 
 
 def essence(recipe: Recipe, dataset: Dataset, parameters: Parameters) -> str:

@@ -44,4 +44,5 @@ def ranges(study: Mapping[str, Any]) -> dict[str, Range]:
 
 def _is_whole(study: Mapping[str, Any], key: str) -> bool:
     section, name = key.split(".")
-    return isinstance(study.get(section, {}).get(name), int)
+    low, high = (space(study)[key][end] for end in ("low", "high"))
+    return isinstance(study.get(section, {}).get(name), int) and not (low % 1 or high % 1)

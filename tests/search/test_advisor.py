@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from insulab.models.settings import Recipe
-from insulab.search.advisor import Advisor
+from insulab.search.advisor import Advisor, Candidate
 from insulab.search.settings import SPACES, SweepSettings
 from insulab.search.trial_book import essence
 
@@ -106,3 +106,23 @@ def test_nothing_is_pruned_where_speed_counts(sampler):
     racing = advisor(speed_weight=0.2, sampler=sampler)
     search(racing, 5, lambda parameters: parameters["model.k"])
     assert not racing.should_stop(racing.ask(5).number, 1, -1.0)
+
+
+@pytest.mark.parametrize(
+    ("model", "key", "high"),
+    [({"kind": "arg"}, "model.denoise", 2), ({"kind": "own:Task", "x": 0}, "model.x", 0.9)],
+)
+def test_a_real_setting_whose_value_is_written_whole_is_drawn_as_real(model, key, high):
+    settings = SweepSettings(space={key: {"low": 0, "high": high}})
+    _, *drawn = search(Advisor(settings, Recipe(model=model)), 4)
+    assert [bool(parameters[key] % 1) for parameters in drawn] == [True] * 3
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp"])
+def test_a_model_of_the_scores_learns_where_training_diverges(sampler):
+    wary = advisor(sampler=sampler, space={"model.k": {"low": 1, "high": 11}})
+    for number, k in enumerate(np.linspace(1, 11, 21)):
+        diverged = {"status": "failed", "value": None, "error": "Diverged: The loss became nan"}
+        tried = row(Candidate(number, {"model.k": k}), k)  # the higher the better, up to a point
+        wary.recall(tried | diverged if k > 6 else tried, [])
+    assert max(wary.ask(number).parameters["model.k"] for number in (21, 22)) < 6.5

@@ -32,7 +32,8 @@ class WorkerLost(InsulabError):
 
 def run_together(crew: Crew, work: Callable[[], Iterator[T]]) -> Iterator[T]:
     """Run `work` on every worker, in one torch.distributed group; yield what the first yields."""
-    options = {"num_cpus": 0, "max_concurrency": 4, "label_selector": on_this_node()}
+    # A thread for each worker, as all may bring an error at once, and `take` must still get one.
+    options = {"num_cpus": 0, "max_concurrency": crew.workers + 3, "label_selector": on_this_node()}
     relay: Any = ray.remote(_Relay).options(**options).remote()
     with TemporaryDirectory(prefix="insulab-") as scratch:
         try:

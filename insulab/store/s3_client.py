@@ -34,6 +34,8 @@ _WRONG_INPUT = {
     "SignatureDoesNotMatch": _REJECTED,
     "ExpiredToken": "the credentials have expired. Renew them and run the same command again.",
     "AccessDenied": "access is denied. Allow these credentials to list, get, put and delete there.",
+    "InvalidObjectState": "it is archived. Restore it to a storage class that can be read.",
+    "KeyTooLongError": "S3 allows a name 1,024 bytes. Shorten it.",
     "AuthorizationHeaderMalformed": _WRONG_REGION,
     "PermanentRedirect": _WRONG_REGION,
 }

@@ -13,7 +13,7 @@ from insulab.datasets.sample import Photo
 from insulab.errors import InputError
 from insulab.models.settings import family_of
 from insulab.store.files import Folder, open_folder
-from insulab.store.tables import FORMAT_VERSION
+from insulab.store.tables import FORMAT_VERSION, require_readable
 
 _WEIGHTS, _SEEN, _DESCRIPTION = "model.safetensors", "seen.json", "bundle.json"
 _GRAPH = "model.onnx"
@@ -45,11 +45,8 @@ class Bundle:
                 "finished training."
             )
         description = folder.read_json(_DESCRIPTION)
-        if description["format"] > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} has format {description['format']}, and this insulab reads up to "
-                f"{FORMAT_VERSION}. Upgrade insulab."
-            )
+        with folder.naming_damage(_DESCRIPTION, KeyError, TypeError):
+            require_readable(folder, description["format"])
         return cls(folder, description)
 
     @property

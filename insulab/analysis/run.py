@@ -20,7 +20,7 @@ from insulab.errors import InputError
 from insulab.store.files import Folder, open_folder
 from insulab.store.lease import holder
 from insulab.store.record import read_table
-from insulab.store.tables import EPOCHS, EVALUATIONS, PREDICTIONS, STAGES, Table
+from insulab.store.tables import EPOCHS, EVALUATIONS, PREDICTIONS, STAGES, Table, require_readable
 
 if TYPE_CHECKING:
     import optuna
@@ -260,4 +260,6 @@ def _read_study(folder: Folder) -> dict[str, Any]:
             f"{folder / 'study.yaml'} is damaged, or was not written by a run. "
             "Restore it from a copy, or give a run's folder, <storage>/<name>."
         )
+    with folder.naming_damage("study.yaml", KeyError, TypeError):
+        require_readable(folder / "study.yaml", study["fingerprints"]["format"])
     return study

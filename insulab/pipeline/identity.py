@@ -15,7 +15,7 @@ from insulab.models.classifier.settings import NAMED_WEIGHTS
 from insulab.schema import Study
 from insulab.store.files import read_file
 from insulab.store.keys import key_of
-from insulab.store.tables import FORMAT_VERSION, STAGES
+from insulab.store.tables import FORMAT_VERSION, STAGES, require_readable
 from insulab.study import parse, validate
 
 _STUDY, _MANIFEST = "study.yaml", "manifest.parquet"
@@ -109,8 +109,7 @@ def _fingerprints(text: bytes, source: str) -> dict[str, Any]:
             f"{source} is damaged or was not written by a run, and would be overwritten. "
             "Restore it, or choose another name or storage."
         ) from None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{source} has format {version}, of a newer insulab. Upgrade insulab.")
+    require_readable(source, version)
     return fingerprints
 
 

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from insulab.errors import InputError
 from insulab.store.files import Folder
-from insulab.store.tables import FORMAT_VERSION, Table
+from insulab.store.tables import Table, require_readable
 
 _THREADS = 16
 _MERGING, _MERGED = b"merging ", b"merged "
@@ -105,11 +105,7 @@ class Parts:
         try:
             file = pq.ParquetFile(pa.BufferReader(data), page_checksum_verification=True)
             version = int((file.schema_arrow.metadata or {}).get(b"insulab_format", 0))
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{self.run / name} has format {version}, and this insulab reads up to "
-                    f"format {FORMAT_VERSION}. Upgrade insulab."
-                )
+            require_readable(self.run / name, version)
             rows = file.read(use_threads=False)
             if rows.num_rows != file.metadata.num_rows:
                 raise ValueError("some rows are missing")

@@ -4,11 +4,22 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
+from insulab.errors import InputError
+
 FORMAT_VERSION = 1
 STAGES = ("sweep", "verdict", "evolve", "train")  # in the order in which they run
 
 _NUMBERS = pa.map_(pa.string(), pa.float64())
 _TIME = pa.timestamp("ms", tz="UTC")
+
+
+def require_readable(source: object, version: int) -> None:
+    """Refuse what a later insulab wrote, before anything else in it is misread."""
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{source} has format {version}, and this insulab reads up to format "
+            f"{FORMAT_VERSION}. Upgrade insulab."
+        )
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from insulab.models.inspection.findings import UNREADABLE, Report
 from insulab.store.files import Folder
 from insulab.store.guarded import GuardedFolder
 from insulab.store.lease import Lease
-from insulab.store.tables import FORMAT_VERSION
+from insulab.store.tables import FORMAT_VERSION, require_readable
 
 ABOUT = "inspection.json"
 
@@ -39,15 +39,9 @@ class Journal:
         return self._about.get("summary") if whole else None
 
     def reopen(self) -> None:
-        """Before any work. The tables will be made anew, so they must still be ours."""
-        for name, checksum in self._about.get("tables", {}).items():
-            content = self.out.read_or_none(name)
-            if content is not None and hashlib.sha256(content).hexdigest() != checksum:
-                raise InputError(
-                    f"{self.out / name} was edited, and going on would replace it. "
-                    "Move it away, or give another --out."
-                )
-        self._update(tables={}, summary=None)
+        """Before any work."""
+        self._require_unedited()
+        self._update(summary=None)
 
     def add(self, report: Report) -> None:
         self._fresh.append(report)
@@ -64,21 +58,33 @@ class Journal:
 
     def reports(self) -> Iterator[Report]:
         """In the order of their making. Of a photo that was tried again, only the last."""
-        last: dict[str, int] = {}
+        last: dict[tuple[str, int | None], int] = {}
         for place, report in enumerate(self._all()):
-            if report.picture["status"] == UNREADABLE or report.picture["photo"] in last:
-                last[report.picture["photo"]] = place
+            if report.picture["status"] == UNREADABLE or _which(report) in last:
+                last[_which(report)] = place
         for place, report in enumerate(self._all()):
-            if report.picture["status"] != UNREADABLE or last[report.picture["photo"]] == place:
+            if report.picture["status"] != UNREADABLE or last[_which(report)] == place:
                 yield report
 
     def finish(self, scratch: Path, summary: dict[str, Any]) -> None:
         """Publish the files in `scratch`."""
+        self._require_unedited()
+        self._update(tables={})  # so that a crash among the writes is not taken for an edit
         tables = {}
         for file in sorted(scratch.iterdir()):
             self.out.write(file.name, content := file.read_bytes())
             tables[file.name] = hashlib.sha256(content).hexdigest()
         self._update(tables=tables, summary=summary)
+
+    def _require_unedited(self) -> None:
+        """The tables will be made anew, so they must still be ours."""
+        for name, checksum in self._about.get("tables", {}).items():
+            content = self.out.read_or_none(name)
+            if content is not None and hashlib.sha256(content).hexdigest() != checksum:
+                raise InputError(
+                    f"{self.out / name} was edited, and going on would replace it. "
+                    "Move it away, or give another --out."
+                )
 
     def _all(self) -> Iterator[Report]:
         for name in self._parts:
@@ -91,6 +97,10 @@ class Journal:
         self.out.write_json(ABOUT, self._about)
 
 
+def _which(report: Report) -> tuple[str, int | None]:
+    return report.picture["photo"], report.picture["frame"]
+
+
 @contextmanager
 def open_journal(
     out: Folder, asked: dict[str, Any], on_stop: Callable[[], None]
@@ -101,6 +111,7 @@ def open_journal(
     if not out.exists(ABOUT):
         raise InputError(f"{out} already holds other files. Give a new or empty folder as --out.")
     with out.naming_damage(ABOUT, TypeError, KeyError, AttributeError):
+        require_readable(out, out.read_json(ABOUT)["format"])
         before = out.read_json(ABOUT)["asked"]
         changed = [name.replace("_", "-") for name in asked if before.get(name) != asked[name]]
     if changed:

@@ -45,7 +45,9 @@ def write_run(
     """
     folder, rng = open_folder(path), np.random.default_rng(seed)
     study = {"name": path.name, "seed": seed, "sweep": {"trials": trials, "space": SPACE}}
-    folder.write("study.yaml", yaml.safe_dump(study | {"fingerprints": {"data": "d1"}}).encode())
+    folder.write(
+        "study.yaml", yaml.safe_dump(study | {"fingerprints": {"format": 1, "data": "d1"}}).encode()
+    )
     splits = {"train": 120, "val": 40, "test": 40}
     items = {split: dict.fromkeys(classes, 20) for split in splits}
     facts = {"root": "scenes", "synthetic": True, "notes": ["Two photos were regrouped."]}

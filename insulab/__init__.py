@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from os import PathLike, fspath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from insulab.errors import InputError, InsulabError
@@ -20,6 +21,11 @@ if TYPE_CHECKING:
     from insulab.study import Overrides
 
 __all__ = ["InputError", "InsulabError", "inspect", "load_model", "open_run", "open_runs", "run"]
+
+# In a checkout, four of our packages lie beside this one. Python and Ray's workers import that
+# copy whenever they work in its folder, even after `pip install .`, so it must be whole by itself.
+if not Path(__file__).with_name("models").exists():
+    __path__.append(str(Path(__file__).parents[1]))
 
 
 def run(

@@ -129,6 +129,8 @@ class Study(Recipe):
             self.recipe.varied({key: value})
         except ValidationError as error:
             cause = error.errors()[0]["msg"].lower()
+            if key == "model.kind" and error.errors()[0]["type"] == "extra_forbidden":
+                cause = f"the study is for {self.model.kind}. Start from one of that kind of model"
             raise ValueError(f"{who} gives {key} {value!r}, but {cause}") from None
 
 

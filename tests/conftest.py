@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["s3_fixtures", "head_fixtures", "cluster_fixtures", "run_fixtures"]
+pytest_plugins = [
+    f"{name}_fixtures" for name in ("s3", "install", "head", "cluster", "run", "format")
+]
 
 # The tests' models are tiny, and threads that wait for each other crawl on a busy machine.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -26,7 +28,12 @@ def private_machine(tmp_path_factory):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Under xdist, tests that share a costly fixture go to one process."""
+    """Under xdist, tests that share a costly fixture go to one process.
+
+    The long ones go first, so that no core is left idle at the end.
+    """
+    items.sort(key=lambda item: item.path.parent.name not in ("cluster", "pipeline"))
     for item in items:
-        group = "the finished run" if "watched_run" in item.fixturenames else item.path.stem
+        shares = {"installed", "without_ray"} & set(item.fixturenames)
+        group = "the finished run" if shares else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))

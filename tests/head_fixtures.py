@@ -3,27 +3,16 @@
 import os
 import socket
 import subprocess
-import sysconfig
 import tempfile
 import time
-import venv
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
 import requests
+from install_fixtures import python_without_insulab
 
 from insulab.cluster.private import private_environment
-
-
-def _python_without_insulab(folder):
-    """An environment with every library of this one. An editable insulab would hide mistakes."""
-    venv.create(folder, symlinks=True)
-    packages = next(folder.glob("lib/python*/site-packages"))
-    for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if "insulab" not in path.name:
-            (packages / path.name).symlink_to(path)
-    return folder / "bin" / "python"
 
 
 def _free_ports(count):
@@ -39,7 +28,7 @@ class Head:
 
     def __init__(self, folder, settings):
         self.folder = folder
-        self.python = _python_without_insulab(folder / "venv")
+        self.python = python_without_insulab(folder / "venv")
         (folder / "home").mkdir()
         inherited = {
             name: value

@@ -1,4 +1,4 @@
-"""A tiny study on synthetic photos, and a real run of it."""
+"""A tiny study on synthetic photos, and a real run of it: the demo cut down, from the wheel."""
 
 import json
 import os
@@ -20,7 +20,8 @@ from insulab.store.files import open_folder
 from insulab.study import load_study
 
 TINY = {
-    "model": {"backbone": "test_resnet", "weights": "random", "size": 48},
+    "data": {"synthetic": 60},
+    "model": {"backbone": "test_resnet", "weights": "random", "size": 48, "freeze": 0},
     "sweep": {"trials": 3, "epochs": 2},
     "verdict": {"seeds": 0, "finalists": 1, "epochs": 1},  # only the watched run gives it seeds
     "evolve": {"population": 6, "generations": 2, "steps": 3, "longer": 2},
@@ -52,11 +53,11 @@ sys.addaudithook(guard)
 class Command:
     """`insulab ...` in a process of its own."""
 
-    def __init__(self, folder, *arguments, **variables):
+    def __init__(self, folder, *arguments, program=(sys.executable, "-m", "insulab"), **variables):
         scratch = Path(tempfile.mkdtemp(dir=folder))
         self._out, self._err = scratch / "stdout", scratch / "stderr"
         with self._out.open("w") as out, self._err.open("w") as err:
-            command = [sys.executable, "-m", "insulab", *map(str, arguments)]
+            command = [*program, *map(str, arguments)]
             environment = os.environ | variables
             self.process = psutil.Popen(
                 command, cwd=folder, env=environment, stdout=out, stderr=err
@@ -105,8 +106,9 @@ def command(tmp_path):
 @pytest.fixture(scope="session")
 def tiny_study(tmp_path_factory, private_machine):
     folder = tmp_path_factory.mktemp("study")
-    write_scenes(open_folder(folder / "photos"), 60, 0)
-    (folder / "tiny.yaml").write_text(yaml.safe_dump({**TINY, "data": {"path": "photos"}}))
+    write_scenes(open_folder(folder / "photos"), TINY["data"]["synthetic"], 0)  # as the demo does
+    study = TINY | {"data": TINY["data"] | {"path": "photos"}}
+    (folder / "tiny.yaml").write_text(yaml.safe_dump(study))
     return folder / "tiny.yaml"
 
 
@@ -135,17 +137,15 @@ class Watched:
     def look(self, driver):
         with suppress(psutil.Error):
             self.processes.update([driver, *driver.children(recursive=True)])
-        for process in self.processes:
-            with suppress(psutil.Error):
-                for connection in process.net_connections():
-                    self.addresses.update(
-                        end.ip for end in (connection.laddr, connection.raddr) if end
-                    )
+        pids = {process.pid for process in self.processes}
+        for connection in psutil.net_connections():  # once: it costs as much for one process
+            if connection.pid in pids:
+                self.addresses.update(end.ip for end in (connection.laddr, connection.raddr) if end)
         time.sleep(0.5)
 
 
 @pytest.fixture(scope="session")
-def watched_run(tiny_study, tmp_path_factory):
+def watched_run(installed, private_machine, tmp_path_factory):
     folder = tmp_path_factory.mktemp("watched")
     for name in ("home", "guard"):
         (folder / name).mkdir()
@@ -153,8 +153,9 @@ def watched_run(tiny_study, tmp_path_factory):
     watched = Watched(folder / "runs" / "tiny", folder / "home", folder / "refused")
     variables = {"PYTHONPATH": "guard", "HOME": "home", "REFUSED_TRAFFIC": "refused"}
     variables = {name: str(folder / place) for name, place in variables.items()}
-    arguments = [JUDGED, "resources.workers=2", "train.workers=2", "--json"]
-    run = Command(folder, "run", tiny_study, *arguments, **variables)
+    arguments = [f"{part}.{key}={value}" for part in TINY for key, value in TINY[part].items()]
+    arguments += ["name=tiny", JUDGED, "resources.workers=2", "train.workers=2", "--json"]
+    run = Command(folder, "run", "demo", *arguments, program=[installed / "insulab"], **variables)
     try:
         run.until(lambda: watched.look(run.process) or run.process.poll() is not None)
         run.finish()

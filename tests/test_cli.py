@@ -7,14 +7,11 @@ import sys
 
 import pytest
 
-WITHOUT_RAY = "import sys; sys.modules['ray'] = None; from insulab.cli import main; main()"
-
 
 @pytest.fixture
-def refusal(tmp_path):
+def refusal(without_ray, tmp_path):
     def run(*arguments):
-        command = [sys.executable, "-c", WITHOUT_RAY, *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        done = without_ray(*arguments)
         assert (done.returncode, done.stdout) == (2, ""), done.stderr
         assert done.stderr.startswith("Error: ")
         assert done.stderr.count("\n") == 1
@@ -30,6 +27,10 @@ def test_a_misspelt_key(refusal):
 
 def test_an_unknown_preset(refusal):
     assert "mgfnet-laptop" in refusal("run", "mgfnet-labtop")
+
+
+def test_detectors_as_variants_of_a_classifier(refusal):
+    assert "the study is for mgfnet" in refusal("compare", "demo", "compare.variants=detectors")
 
 
 def test_a_missing_folder(refusal, tmp_path):

@@ -6,7 +6,9 @@ from contextlib import suppress
 
 import pandas as pd
 import psutil
+import pytest
 
+import insulab
 from insulab.store.files import open_folder
 from insulab.store.record import read_table
 from insulab.store.tables import EPOCHS, EVALUATIONS, TABLES
@@ -68,7 +70,8 @@ def test_stop_from_another_terminal_keeps_the_work(command, tiny_study, tmp_path
     driver = command("sweep", tiny_study, *LONG, "sweep.trials=500")
     driver.until(lambda: "sweep 1/500" in driver.err)
     family = driver.process.children(recursive=True)
-    assert "in use by" in command("sweep", tiny_study, *LONG, "sweep.trials=500").finish(2).err
+    with pytest.raises(insulab.InputError, match="in use by"):
+        insulab.run(tiny_study, [*LONG, "sweep.trials=500", f"storage={tmp_path / 'runs'}"])
     command("stop", run).finish()
     assert "Finished work is kept" in driver.finish(1).err
     assert len(read_table(run, EVALUATIONS)) >= driver.err.count("complete") > 0

@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import time
 from ipaddress import ip_address
 
@@ -73,11 +71,9 @@ def test_two_workers_score_each_string_once(finished_run):
         assert labels.value_counts().to_dict() == run.data["items"][split]
 
 
-def test_the_bundle_reproduces_the_test_score_without_ray(watched_run, tiny_study):
-    script = "import sys; sys.modules['ray'] = None; from insulab.cli import main; main()"
-    arguments = ["evaluate", watched_run.folder / "model", tiny_study.parent / "photos", "--json"]
-    done = subprocess.run(
-        [sys.executable, "-c", script, *arguments], capture_output=True, text=True
+def test_the_bundle_reproduces_the_test_score_without_ray(watched_run, tiny_study, without_ray):
+    done = without_ray(
+        "evaluate", watched_run.folder / "model", tiny_study.parent / "photos", "--json"
     )
     assert done.returncode == 0, done.stderr
     scores, reported = json.loads(done.stdout), watched_run.result["test"]

@@ -33,15 +33,16 @@ def rotated_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     check_columns("boxes2", boxes2)
     dtype = torch.float64 if torch.float64 in (boxes1.dtype, boxes2.dtype) else torch.float32
     ious = boxes1.new_zeros((len(boxes1), len(boxes2)), dtype=dtype)
-    for rows, columns, values in overlaps(describe(boxes1), describe(boxes2)):
-        ious[rows, columns] = values.to(dtype)
+    first, second = describe(boxes1), describe(boxes2)
+    for rows, columns in near_pairs(first, second):
+        ious[rows, columns] = measure(first, second, rows, columns).to(dtype)
     return ious
 
 
 @torch.no_grad()
 def paired_iou(boxes1: Tensor, boxes2: Tensor) -> Tensor:
     """The (N,) IoUs of each box with the one in the same row of `boxes2`."""
-    return _iou(describe(boxes1), describe(boxes2)).nan_to_num().to(boxes1.dtype)
+    return _iou(describe(boxes1)[:6], describe(boxes2)[:6]).nan_to_num().to(boxes1.dtype)
 
 
 def shares_inside(boxes: Tensor, areas: Tensor) -> Tensor:
@@ -51,39 +52,36 @@ def shares_inside(boxes: Tensor, areas: Tensor) -> Tensor:
 
 
 def describe(boxes: Tensor) -> Tensor:
-    """(6, N): cx, cy, half of w, half of h, cos and sin. A box that overlaps nothing is a point.
+    """(11, N): cx, cy, half of w, half of h, cos and sin; the upright bounds; the area.
 
-    In float64, because the long sides of a thin box magnify the rounding of its angle.
+    A box that overlaps nothing is a point. In float64, because the long sides of a thin box
+    magnify the rounding of its angle.
     """
     usable = boxes.isfinite().all(dim=1) & (boxes[:, 2:4] > 0).all(dim=1)
     cx, cy, w, h, degrees = boxes.double().T.where(usable, 0)
-    angle = degrees.deg2rad()
-    return torch.stack([cx, cy, w / 2, h / 2, angle.cos(), angle.sin()])
+    cos, sin = degrees.deg2rad().cos(), degrees.deg2rad().sin()
+    dx, dy = (w * cos.abs() + h * sin.abs()) / 2, (w * sin.abs() + h * cos.abs()) / 2
+    return torch.stack([cx, cy, w / 2, h / 2, cos, sin, cx - dx, cy - dy, cx + dx, cy + dy, w * h])
 
 
-def overlaps(
+def near_pairs(
     first: Tensor, second: Tensor, above: float = 0.0
-) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
-    """Batches of (row, column, IoU) that hold every pair of described boxes with IoU > `above`."""
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Batches of (rows, columns) that hold every pair of described boxes with IoU > `above`."""
     batch = CPU_PAIRS if first.device.type == "cpu" else GPU_PAIRS
     width = max(1, min(second.shape[1], batch))
     height = batch * SIFTED_PER_MEASURED // width
-    bounds1, bounds2 = _bounds(first), _bounds(second)
     for top in range(0, first.shape[1], height):
         for left in range(0, second.shape[1], width):
-            near = _near(bounds1[:, top : top + height], bounds2[:, left : left + width], above)
+            near = _near(first[6:, top : top + height], second[6:, left : left + width], above)
             for start in range(0, len(near), batch):
                 rows, columns = near[start : start + batch].T
-                rows, columns = rows + top, columns + left
-                yield rows, columns, _iou(first[:, rows], second[:, columns])
+                yield rows + top, columns + left
 
 
-def _bounds(boxes: Tensor) -> Tensor:
-    """(5, N): the upright bounds, and the area of the box itself."""
-    cx, cy, half_w, half_h, cos, sin = boxes
-    dx = half_w * cos.abs() + half_h * sin.abs()
-    dy = half_w * sin.abs() + half_h * cos.abs()
-    return torch.stack([cx - dx, cy - dy, cx + dx, cy + dy, 4 * half_w * half_h])
+def measure(first: Tensor, second: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+    """The IoUs of these pairs of described boxes."""
+    return _iou(first[:6, rows], second[:6, columns])
 
 
 def _near(first: Tensor, second: Tensor, above: float) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from insulab.errors import InputError
 from insulab.models.ops.boxes import check_columns
-from insulab.models.ops.iou import describe, overlaps
+from insulab.models.ops.iou import describe, measure, near_pairs
 
 CPU_BLOCK, GPU_BLOCK = 128, 2048
 
@@ -41,24 +41,28 @@ def rotated_nms(
             )
     if not 0 <= iou_threshold <= 1:
         raise InputError(f"`iou_threshold` is {iou_threshold}. Give a value from 0 to 1.")
+    if most is not None and most < 0:
+        raise InputError(f"`most` is {most}. Give a count of boxes.")
 
-    described = describe(boxes)
+    # From here on, a box is known by its rank.
+    order = scores.argsort(descending=True, stable=True)
+    described, kinds = describe(boxes[order]), None if idxs is None else idxs[order]
 
     def clashes(better: Tensor, worse: Tensor) -> tuple[Tensor, Tensor]:
-        """The places in `better` and in `worse` of the pairs that overlap too much."""
+        """The places in `better` and in `worse` of the pairs where one would drop the other."""
+        first, second = described[:, better], described[:, worse]
         found = [better.new_empty((2, 0))]
-        for rows, columns, ious in overlaps(
-            described[:, better], described[:, worse], iou_threshold
-        ):
-            clash = ious > iou_threshold
-            if idxs is not None:
-                clash &= idxs[better[rows]] == idxs[worse[columns]]
-            found.append(torch.stack([rows, columns])[:, clash])
+        for rows, columns in near_pairs(first, second, iou_threshold):
+            rivals = better[rows] < worse[columns]
+            if kinds is not None:
+                rivals &= kinds[better[rows]] == kinds[worse[columns]]
+            pairs = torch.stack([rows, columns])[:, rivals]
+            found.append(pairs[:, measure(first, second, *pairs) > iou_threshold])
         rows, columns = torch.cat(found, dim=1)
         return rows, columns
 
     size = CPU_BLOCK if boxes.device.type == "cpu" else GPU_BLOCK
-    waiting = scores.argsort(descending=True, stable=True)
+    waiting = torch.arange(len(boxes), device=boxes.device)
     kept = [waiting[:0]]
     while len(waiting):
         block, waiting = waiting[:size], waiting[size:]
@@ -66,16 +70,14 @@ def rotated_nms(
         if most is not None and sum(map(len, kept)) >= most:
             break
         waiting = waiting[_all_but(waiting, clashes(kept[-1], waiting)[1])]
-    return torch.cat(kept)[:most]
+    return order[torch.cat(kept)[:most]]
 
 
-def _settle(block: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
+def _settle(block: Tensor, better: Tensor, worse: Tensor) -> Tensor:
     """The mask of the boxes that no earlier, kept box clashes with.
 
     Each round fixes at least one more box, and usually nearly all of them.
     """
-    ordered = rows < columns
-    better, worse = rows[ordered], columns[ordered]
     keep = _all_but(block, worse)
     while not torch.equal(keep, revised := _all_but(block, worse[keep[better]])):
         keep = revised

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import groupby
 from typing import NamedTuple
 
 import torch
@@ -70,37 +71,33 @@ class Sampling:
             yield self._taps(*part)
 
     def _taps(self, images: Tensor, regions: Tensor, grids: Tensor) -> Taps:
-        bins = self.rows * self.columns
-        counts = grids.prod(dim=1).int().repeat_interleave(bins)
-        # From here on, one value a sample.
-        bin_ = torch.repeat_interleave(counts)
-        starts = counts.cumsum(0, dtype=torch.int32) - counts
-        in_bin = torch.arange(len(bin_), dtype=torch.int32, device=bin_.device) - starts[bin_]
-        box, angle = bin_ // bins, regions[:, 4].deg2rad()
-        cx, cy, w, h, cos, sin, across, down, first_pixel = (
-            values.index_select(0, box)
-            for values in (
-                *regions[:, :4].T,
-                angle.cos(),
-                angle.sin(),
-                *grids.T,
-                (images * (self.height * self.width)).int(),
-            )
-        )
-        u = _offset(w, self.columns, bin_ % self.columns, across, in_bin % across)
-        v = _offset(h, self.rows, bin_ // self.columns % self.rows, down, in_bin // across)
-        dx, dy = turn(u, v, cos, sin)
+        """Neighbouring boxes that have the same grid are sampled together."""
+        runs, first = [], 0
+        for (across, down), alike in groupby(grids.tolist() or [[1, 1]]):
+            own = slice(first, first := first + len(list(alike)))
+            runs.append(self._alike(images[own], regions[own], across, down))
+        return runs[0] if len(runs) == 1 else Taps(*map(torch.cat, zip(*runs, strict=True)))
+
+    def _alike(self, images: Tensor, regions: Tensor, across: int, down: int) -> Taps:
+        # A row for each box, and a column for each of its samples, bin by bin.
+        shape = self.rows, self.columns, down, across
+        u = _shares(self.columns, across, regions)[None, :, None, :].expand(shape).flatten()
+        v = _shares(self.rows, down, regions)[:, None, :, None].expand(shape).flatten()
+        cx, cy, w, h, degrees = regions.T[..., None]
+        dx, dy = turn(u * w, v * h, degrees.deg2rad().cos(), degrees.deg2rad().sin())
         xs, x_weights = _neighbours(cx + dx, self.width)
         ys, y_weights = _neighbours(cy + dy, self.height)
-        indices = [first_pixel + y * self.width + x for y in ys for x in xs]
-        weights = [y * x / (across * down) for y in y_weights for x in x_weights]
-        return Taps(4 * counts, *(torch.stack(t, dim=1).flatten() for t in (indices, weights)))
+        top = (images[:, None] * self.height).int()
+        indices = [start + x for start in ((top + y) * self.width for y in ys) for x in xs]
+        weights = [y * x for y in (y / (across * down) for y in y_weights) for x in x_weights]
+        counts = top.new_full((len(top) * self.rows * self.columns,), 4 * across * down)
+        return Taps(counts, *(torch.stack(t, dim=2).flatten() for t in (indices, weights)))
 
 
-def _offset(side: Tensor, bins: int, bin_: Tensor, samples: Tensor, sample: Tensor) -> Tensor:
-    """How far a sample lies from the centre of its box, along one side."""
-    step = side / bins
-    return bin_ * step + (2 * sample + 1) * step / (2 * samples) - side / 2
+def _shares(bins: int, samples: int, like: Tensor) -> Tensor:
+    """(bins, samples): how far each lies from the centre of a side, in lengths of that side."""
+    places = torch.arange(bins * samples, dtype=like.dtype, device=like.device)
+    return ((places + 0.5) / (bins * samples) - 0.5).view(bins, samples)
 
 
 def _neighbours(at: Tensor, size: int) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:

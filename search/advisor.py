@@ -13,6 +13,7 @@ import optuna
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import TrialState
 
+from insulab.analysis.optuna_study import STATES
 from insulab.models.settings import Recipe
 from insulab.search.settings import SweepSettings
 from insulab.search.space import Parameters, Space
@@ -20,7 +21,6 @@ from insulab.search.stage import Row, deserves_another_try
 from insulab.search.standings import speed_of
 from insulab.store.keys import key_of
 
-_STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 _RANDOM_TRIALS = 5  # before a model of the scores has enough to go on
 _DRAWS = 200  # without anything new, a space counts as used up
 
@@ -92,7 +92,7 @@ class Advisor:
         return self._trials[number].should_prune() and number != 0
 
     def tell(self, evaluation: Row) -> None:
-        trial, state = self._trials.pop(evaluation["number"]), _STATES[evaluation["status"]]
+        trial, state = self._trials.pop(evaluation["number"]), STATES[evaluation["status"]]
         # Samplers ignore failed trials, and would go on suggesting settings that diverge.
         diverged = state == TrialState.FAIL and not deserves_another_try(evaluation)
         values = None

@@ -20,11 +20,7 @@ from insulab.errors import InputError
 if TYPE_CHECKING:
     from insulab.analysis.run import Run
 
-_STATES = {
-    "complete": TrialState.COMPLETE,
-    "pruned": TrialState.PRUNED,
-    "failed": TrialState.FAIL,
-}
+STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
 
 
 def to_optuna(run: Run, trials: pd.DataFrame) -> optuna.Study:
@@ -41,7 +37,7 @@ def to_optuna(run: Run, trials: pd.DataFrame) -> optuna.Study:
     study = _empty_study(run.name, maximise=trials["goal"].iloc[0] == "max")
     for row in trials.to_dict("records"):
         trial = optuna.trial.create_trial(
-            state=_STATES[row["status"]],
+            state=STATES[row["status"]],
             value=row["value"] if row["status"] == "complete" else None,
             # The table holds whole numbers as floats, since other stages leave gaps in the column.
             params={

@@ -17,40 +17,34 @@ import tempfile
 import time
 from pathlib import Path
 
-import insulab
-from insulab.study import load_study
+import racing
 
-PEERS = ["tutorial", "tuned"]
+import insulab
+
+PEERS, PEER_SCRIPT = ["tutorial", "tuned"], Path(__file__).with_name("sweep_peers.py")
+PRESET = "mgfnet-laptop"
 STUDY = ["model.size=48", "model.flips=false", "verdict.seeds=0", "evolve.generations=0"]
 
 
-def contend(name, folder, *overrides):
-    overrides = [f"storage={folder}", *overrides]
-    if name == "insulab":
-        run = insulab.run("mgfnet-laptop", overrides, stages=["sweep"])
-        result = {"best": run.winner["sweep"]["value"], "epochs": len(run.epochs)}
-    else:
-        from sweep_peers import plain_sweep
-
-        result = plain_sweep(load_study("mgfnet-laptop", overrides), name == "tuned")
-    Path(folder, "result.json").write_text(json.dumps(result))
-
-
 def timed(name, overrides):
+    ours = name == "insulab"
+    program = ["-m", "insulab", "sweep"] if ours else [PEER_SCRIPT, name]
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, __file__, "--contend", name, folder, *overrides]
+        command = [sys.executable, *program, PRESET, f"storage={folder}", *overrides]
         variables, began = os.environ | {"INSULAB_CACHE": f"{folder}/cache"}, time.perf_counter()
         done = subprocess.run(command, env=variables, capture_output=True)
-        seconds = time.perf_counter() - began
+        result = {"seconds": time.perf_counter() - began}
         assert done.returncode == 0, done.stderr.decode()
-        result = json.loads(Path(folder, "result.json").read_text()) | {"seconds": seconds}
+        if ours:
+            run = insulab.open_run(Path(folder, PRESET))
+            result |= {"best": run.winner["sweep"]["value"], "epochs": len(run.epochs)}
+        else:
+            result |= json.loads(Path(folder, "result.json").read_text())
     print(name, result, file=sys.stderr, flush=True)
     return result
 
 
 def main():
-    import racing  # it loads torch, which a contender should do only when it needs to
-
     parser = racing.arguments(__doc__, rounds=3)
     parser.add_argument("overrides", nargs="*", metavar="key=value")
     parser.add_argument("--data", help="default: synthetic photos")
@@ -74,7 +68,4 @@ def main():
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--contend"]:
-        contend(*sys.argv[2:])
-    else:
-        main()
+    main()

@@ -1,12 +1,13 @@
 """A sweep as the tutorials of Tune and Optuna would have it written, for sweep.py."""
 
+import json
 import sys
 import tempfile
 from pathlib import Path
 
 import torch
 from optuna.samplers import TPESampler
-from ray import cloudpickle, tune
+from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search.optuna import OptunaSearch
 
@@ -19,6 +20,7 @@ from insulab.models.classifier import evidence
 from insulab.models.classifier import task as tasks
 from insulab.models.loop import initial_model
 from insulab.models.optimiser import learning_rate
+from insulab.study import load_study
 
 
 def plain_trial(config, recipe, dataset):
@@ -57,7 +59,6 @@ def plain_sweep(study, tuned):
         sampler=TPESampler(n_startup_trials=5, seed=study.seed),
         points_to_evaluate=[{key: recipe.get(key) for key in space}],
     )
-    cloudpickle.register_pickle_by_value(sys.modules[__name__])  # as a script's functions are
     with private_ray():
         results = tune.Tuner(
             tune.with_parameters(plain_trial, recipe=recipe, dataset=dataset),
@@ -75,3 +76,9 @@ def plain_sweep(study, tuned):
     assert not results.errors, results.errors[0]
     curves = [result.metrics_dataframe["auc"] for result in results]
     return {"best": max(curve.max() for curve in curves), "epochs": sum(map(len, curves))}
+
+
+if __name__ == "__main__":
+    name, preset, *overrides = sys.argv[1:]
+    study = load_study(preset, overrides)
+    Path(study.storage, "result.json").write_text(json.dumps(plain_sweep(study, name == "tuned")))

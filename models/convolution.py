@@ -75,7 +75,7 @@ def by_tiles(maps: Tensor, taps: Tensor, filters: Tensor | None = None) -> Tenso
 
 
 def tile_filters(taps: Tensor) -> Tensor:
-    return (_transforms(taps.dtype)[1] @ taps.flatten(1)).unflatten(1, taps.shape[1:])
+    return torch.unflatten(_transforms(taps.dtype)[1] @ taps.flatten(1), 1, taps.shape[1:])
 
 
 class _Products(torch.autograd.Function):

@@ -60,7 +60,7 @@ class _FixedConv2d(LeanConv2d):
 
     @cached_property
     def _filters(self) -> Tensor:
-        return tile_filters(self._taps()).mT.contiguous().mT  # a product is faster this way round
+        return tile_filters(self._taps().mT).mT  # a product is faster this way round
 
 
 def _fills_tiles(maps: Tensor) -> bool:

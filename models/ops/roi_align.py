@@ -49,17 +49,11 @@ def rotated_roi_align(
     images, regions = _per_box(boxes, input, torch.promote_types(input.dtype, torch.float32))
     regions = torch.cat([regions[:, :4] * spatial_scale, regions[:, 4:]], dim=1)
     grids = sample_grids(regions, rows, columns, sampling_ratio)
-    # Boxes are sampled fastest beside others with the same grid.
-    order = (grids[:, 0].long() * 2**32 + grids[:, 1]).argsort(stable=True)
-    sampling = Sampling(
-        images[order], regions[order], grids[order], rows, columns, *input.shape[2:]
-    )
+    sampling = Sampling(images, regions, grids, rows, columns, *input.shape[2:])
 
     pixels = input.permute(0, 2, 3, 1)
-    sums = _Pool.apply(pixels.flatten(0, 2), sampling).unflatten(0, (len(order), rows, columns))
-    if sampling_ratio <= 0:  # else all have one grid, and are in their order
-        sums = sums.index_select(0, order.argsort())
-    crops: Tensor = sums.permute(0, 3, 1, 2)
+    sums = _Pool.apply(pixels.flatten(0, 2), sampling)
+    crops: Tensor = sums.unflatten(0, (len(regions), rows, columns)).permute(0, 3, 1, 2)
     return crops.contiguous() if input.is_contiguous() else crops
 
 

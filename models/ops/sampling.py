@@ -1,8 +1,8 @@
 """Where RoIAlign samples its boxes, as a sparse matrix from pixels to bins."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import groupby
 from typing import NamedTuple
 
 import torch
@@ -71,15 +71,21 @@ class Sampling:
             yield self._taps(*part)
 
     def _taps(self, images: Tensor, regions: Tensor, grids: Tensor) -> Taps:
-        """Neighbouring boxes that have the same grid are sampled together."""
-        runs, first = [], 0
-        for (across, down), alike in groupby(grids.tolist() or [[1, 1]]):
-            own = slice(first, first := first + len(list(alike)))
-            runs.append(self._alike(images[own], regions[own], across, down))
-        return runs[0] if len(runs) == 1 else Taps(*map(torch.cat, zip(*runs, strict=True)))
+        """Boxes with the same grid are sampled together, and then put back in their order."""
+        by_grid = defaultdict[tuple[int, int], list[int]](list)
+        for box, (across, down) in enumerate(grids.tolist()):
+            by_grid[across, down].append(box)
+        if len(by_grid) <= 1:
+            tables = self._alike(images, regions, *next(iter(by_grid), (1, 1)))
+            return Taps(*(table.flatten() for table in tables))
+        rows: dict[int, tuple[Tensor, ...]] = {}
+        for grid, own in by_grid.items():
+            tables = self._alike(images[own], regions[own], *grid)
+            rows |= zip(own, zip(*tables, strict=True), strict=True)
+        return Taps(*map(torch.cat, zip(*(rows[box] for box in sorted(rows)), strict=True)))
 
-    def _alike(self, images: Tensor, regions: Tensor, across: int, down: int) -> Taps:
-        # A row for each box, and a column for each of its samples, bin by bin.
+    def _alike(self, images: Tensor, regions: Tensor, across: int, down: int) -> list[Tensor]:
+        """The parts of `Taps`, with a row for each box. Its samples go bin by bin."""
         shape = self.rows, self.columns, down, across
         u = _shares(self.columns, across, regions)[None, :, None, :].expand(shape).flatten()
         v = _shares(self.rows, down, regions)[:, None, :, None].expand(shape).flatten()
@@ -90,8 +96,8 @@ class Sampling:
         top = (images[:, None] * self.height).int()
         indices = [start + x for start in ((top + y) * self.width for y in ys) for x in xs]
         weights = [y * x for y in (y / (across * down) for y in y_weights) for x in x_weights]
-        counts = top.new_full((len(top) * self.rows * self.columns,), 4 * across * down)
-        return Taps(counts, *(torch.stack(t, dim=2).flatten() for t in (indices, weights)))
+        counts = top.new_full((len(top), self.rows * self.columns), 4 * across * down)
+        return [counts, *(torch.stack(t, dim=2).flatten(1) for t in (indices, weights))]
 
 
 def _shares(bins: int, samples: int, like: Tensor) -> Tensor:

@@ -97,8 +97,6 @@ class Vehicle:
                     self._link.mav.statustext_send(
                         self._names.MAV_SEVERITY_WARNING, self._outbox.get()
                     )
-                # pymavlink goes by the first packet, but MAVLink 2 may follow one of version 1.
-                self._link.first_byte = True
                 if message := self._link.recv_match(blocking=True, timeout=0.05):
                     self._hear(message)
         except OSError as error:

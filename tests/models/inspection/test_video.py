@@ -173,7 +173,7 @@ def test_a_peer_receives_a_finding_with_the_position_that_it_sent(inspect, clip,
     assert summary["inspected"] + summary["dropped"] == FRAMES
 
 
-def test_a_link_may_change_to_mavlink_2_and_be_closed(capfd):
+def test_a_tcp_link_is_heard_in_mavlink_2_and_ends_quietly(capfd):
     with socket.create_server(("127.0.0.1", 0)) as server:
         vehicle = Vehicle(f"tcp:127.0.0.1:{server.getsockname()[1]}")
         peer, _ = server.accept()

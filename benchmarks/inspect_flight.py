@@ -44,7 +44,10 @@ def contenders(bundles):
 
 
 def plain(photos, out, bundles):
-    with patch("insulab.models.detector.predictor.fold_batch_norms"):
+    with (
+        patch("insulab.models.detector.predictor.fold_batch_norms"),
+        patch("insulab.models.hardware.use_lean_convolutions"),
+    ):
         inspector = Inspector.load(Options.given(bundles | {"precision": "float32"}))
     classifier = inspector.classifier.network
     inspector.classifier._for_inference = lambda dtype: classifier

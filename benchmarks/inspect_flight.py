@@ -44,10 +44,7 @@ def contenders(bundles):
 
 
 def plain(photos, out, bundles):
-    with (
-        patch("insulab.models.detector.predictor.fold_batch_norms"),
-        patch("insulab.models.hardware.use_lean_convolutions"),
-    ):
+    with patch("insulab.models.detector.predictor.fold_batch_norms"):
         inspector = Inspector.load(Options.given(bundles | {"precision": "float32"}))
     classifier = inspector.classifier.network
     inspector.classifier._for_inference = lambda dtype: classifier

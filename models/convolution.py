@@ -59,7 +59,7 @@ def by_taps(maps: Tensor, taps: Tensor, stride: int) -> Tensor:
     sources, targets, sizes, shape = _pairs(*maps.shape[:3], stride)
     products = _Products.apply(maps.flatten(0, 2).index_select(0, sources), taps, sizes)
     sums: Tensor = products.new_zeros(shape.numel(), taps.shape[1])
-    return sums.index_add(0, targets, products).unflatten(0, shape)
+    return sums.index_add(0, targets, products).view(*shape, -1)
 
 
 def by_tiles(maps: Tensor, taps: Tensor, filters: Tensor | None = None) -> Tensor:
@@ -71,7 +71,7 @@ def by_tiles(maps: Tensor, taps: Tensor, filters: Tensor | None = None) -> Tenso
     filters = tile_filters(taps) if filters is None else filters
     products = _Products.apply(windows, filters, len(windows) // _WINDOW**2)
     tiles: Tensor = (of_products @ products.view(_WINDOW**2, -1)).view(-1, taps.shape[1])
-    return tiles.index_select(0, targets).unflatten(0, maps.shape[:3])
+    return tiles.index_select(0, targets).view(*maps.shape[:3], -1)
 
 
 def tile_filters(taps: Tensor) -> Tensor:

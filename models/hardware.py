@@ -34,7 +34,9 @@ class Hardware:
         return cls(device, fastest if precision == "auto" else getattr(torch, precision))
 
     def place(self, model: nn.Module) -> nn.Module:
-        if self.device.type == "cpu" and self.dtype == torch.float32:
+        # A user's own model may need what lean convolutions lack, such as second derivatives.
+        ours = type(model).__module__.startswith("insulab.")
+        if ours and self.device.type == "cpu" and self.dtype == torch.float32:
             use_lean_convolutions(model)
         return model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 

@@ -94,4 +94,4 @@ class _WeightsFirst(nn.Linear):
         columns = self.weight @ input.reshape(-1, self.in_features).T
         if self.bias is not None:
             columns = columns + self.bias[:, None]
-        return columns.T.reshape(*input.shape[:-1], -1)
+        return columns.T.reshape(*input.shape[:-1], self.out_features)

@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 
-from insulab.models.convolution import LeanConv2d, by_taps, by_tiles
+from insulab.models.classifier.build import build_network
+from insulab.models.classifier.settings import ClassifierSettings
+from insulab.models.convolution import LeanConv2d, by_taps, by_tiles, use_lean_convolutions
 from insulab.models.hardware import Hardware
 
 
@@ -31,10 +33,11 @@ def test_both_methods_are_the_usual_convolution(shape, stride):
 
 
 @pytest.mark.parametrize(("side", "method"), [(2, "taps"), (14, "tiles")])
-def test_a_placed_model_gives_the_same_in_float32_also_after_inference(side, method):
+def test_a_lean_layer_gives_the_same_in_float32_also_after_inference(side, method):
     torch.manual_seed(0)
     usual, maps = nn.Conv2d(128, 136, 3, padding=1), torch.randn(2, 128, side, side)
-    lean = Hardware(torch.device("cpu")).place(copy.deepcopy(usual))
+    lean = copy.deepcopy(usual).to(memory_format=torch.channels_last)
+    use_lean_convolutions(lean)
     assert lean._method(maps) == method
     with torch.inference_mode():
         lean(maps)
@@ -49,4 +52,12 @@ def test_a_placed_model_gives_the_same_in_float32_also_after_inference(side, met
 )
 def test_other_convolutions_are_left_alone(other):
     layer = nn.Conv2d(128, 128, 3, **{"padding": 1, **other})
-    assert not isinstance(Hardware(torch.device("cpu")).place(layer), LeanConv2d)
+    use_lean_convolutions(layer)
+    assert type(layer) is nn.Conv2d
+
+
+def test_only_our_own_networks_are_made_lean():
+    ours = build_network(ClassifierSettings(weights="random"), 2)
+    own = nn.Sequential(nn.Conv2d(128, 128, 3, padding=1))
+    placed = map(Hardware(torch.device("cpu")).place, (ours, own))
+    assert [LeanConv2d in map(type, model.modules()) for model in placed] == [True, False]

@@ -21,7 +21,7 @@ from insulab.study import load_study
 
 TINY = {
     "data": {"synthetic": 60},
-    "model": {"backbone": "test_resnet", "weights": "random", "size": 48, "freeze": 0},
+    "model": {"backbone": "test_resnet", "weights": "random", "size": 48},
     "sweep": {"trials": 3, "epochs": 2},
     "verdict": {"seeds": 0, "finalists": 1, "epochs": 1},  # only the watched run gives it seeds
     "evolve": {"population": 6, "generations": 2, "steps": 3, "longer": 2},
@@ -154,7 +154,8 @@ def watched_run(installed, private_machine, tmp_path_factory):
     variables = {"PYTHONPATH": "guard", "HOME": "home", "REFUSED_TRAFFIC": "refused"}
     variables = {name: str(folder / place) for name, place in variables.items()}
     arguments = [f"{part}.{key}={value}" for part in TINY for key, value in TINY[part].items()]
-    arguments += ["name=tiny", JUDGED, "resources.workers=2", "train.workers=2", "--json"]
+    arguments += ["name=tiny", "model.freeze=0", JUDGED]  # and now it is `tiny_study`
+    arguments += ["resources.workers=2", "train.workers=2", "--json"]
     run = Command(folder, "run", "demo", *arguments, program=[installed / "insulab"], **variables)
     try:
         run.until(lambda: watched.look(run.process) or run.process.poll() is not None)

@@ -15,11 +15,11 @@ from typing import Any, TypeVar
 
 import ray
 from ray import train
-from ray.train.torch import TorchTrainer
+from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
 from insulab.cluster.capacity import Crew, Patience
 from insulab.cluster.pool import hide_unreserved_gpus
-from insulab.cluster.rendezvous import torch_config
+from insulab.cluster.rendezvous import backend_config
 from insulab.cluster.session import on_this_node
 from insulab.errors import InsulabError
 
@@ -74,9 +74,9 @@ class _Relay:
 
     def fit(self, crew: Crew, work: Callable[[], None], scratch: Path) -> None:
         try:
-            TorchTrainer(
+            DataParallelTrainer(  # TorchTrainer is this, and an import of torch
                 lambda: work(),
-                torch_config=torch_config(scratch, crew.workers, crew.gpus > 0),
+                backend_config=backend_config(scratch, crew.workers, crew.gpus > 0),
                 scaling_config=train.ScalingConfig(
                     num_workers=crew.workers,
                     use_gpu=crew.gpus > 0,

@@ -22,7 +22,8 @@ from insulab.study import load_study
 TINY = {
     "data": {"synthetic": 60},
     "model": {"backbone": "test_resnet", "weights": "random", "size": 48},
-    "sweep": {"trials": 3, "epochs": 2},
+    # What ASHA prunes depends on which worker reports first, and the verdict needs a finalist.
+    "sweep": {"trials": 3, "epochs": 2, "pruning": "none"},
     "verdict": {"seeds": 0, "finalists": 1, "epochs": 1},  # only the watched run gives it seeds
     "evolve": {"population": 6, "generations": 2, "steps": 3, "longer": 2},
     "train": {"epochs": 2, "batch_size": 32, "lr": 0.003},

@@ -106,6 +106,8 @@ def test_a_planted_gain_reads_better_and_a_new_winner_retires_the_verdict(toy, t
     assert list(longer.rows("sweep")["number"]) == [*range(20)]
     assert list(longer.rows("sweep")["key"][:4]) == list(first.rows("sweep")["key"])
     assert longer.winner["sweep"]["value"] > first.winner["sweep"]["value"]
+    ends = longer.rows("sweep")[["status", "steps"]].itertuples(index=False, name=None)
+    assert set(ends) == {("complete", 2), ("pruned", 1)}
     assert list(longer.stages) == ["sweep"]
     assert "verdict" in read_table(longer.folder, EVALUATIONS)["stage"].to_pylist()
     assert [file.name for file in longer.folder.list("trials/")] == [

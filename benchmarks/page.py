@@ -1,6 +1,6 @@
 """Run the benchmarks, and write what they print into docs/performance.md.
 
-python benchmarks/page.py [NAME ...] [--data PHOTOS] [--detector BUNDLE] [--classifier BUNDLE]
+python benchmarks/page.py [NAME ...] [--data PHOTOS] [--detector BUNDLE] ...
 
 A script's section lies between `<!-- NAME -->` and `<!-- end -->`, and takes its method from the
 script's docstring. Names choose sections to renew; all of them take about an hour on two cores.
@@ -42,13 +42,17 @@ def meaning(word, options):
 
 def section(name, options):
     script, words = FOLDER / f"{name}.py", WORDS.get(name, [])
+    if name == "scale/commands" and options.storage:
+        words = [options.storage]
+    if name == "sweep" and options.sweeps:
+        words = [*words, "--rounds", options.sweeps]
     command = [sys.executable, script, *(meaning(word, options) for word in words)]
     output = subprocess.check_output(command, text=True).strip()
     paragraphs = ast.get_docstring(ast.parse(script.read_text())).split("\n\n")
     method = [text for text in paragraphs if not text.lstrip().startswith("python ")]
     terms = [f"{psutil.cpu_count()} cores", str(Hardware.detect().dtype).removeprefix("torch.")]
     terms += [torch.cuda.get_device_name()] if torch.cuda.is_available() else []
-    terms += [f"`{racing.photos(options.data).name}` photos"] if words else []
+    terms += [f"`{racing.photos(options.data).name}` photos"] if "PHOTOS" in words else []
     shown = f"`{' '.join(['python', f'benchmarks/{name}.py', *words])}`: {', '.join(terms)}."
     figures = output if output.startswith("|") else f"```text\n{output}\n```"
     return "\n\n".join([f"<!-- {name} -->", *method, shown, figures, "<!-- end -->"])
@@ -60,6 +64,8 @@ def main():
     parser.add_argument("--data", help="default: synthetic photos")
     for option in ("--detector", "--classifier"):
         parser.add_argument(option, help="default: a laptop preset, briefly trained")
+    parser.add_argument("--storage", help="where every command is timed, such as s3://bucket")
+    parser.add_argument("--sweeps", help="rounds of the sweep's race, which is the longest")
     options, known = parser.parse_args(), SECTION.findall(PAGE.read_text())
     if unknown := set(options.names) - set(known):
         parser.error(f"there is no {min(unknown)}; the sections are {', '.join(known)}")

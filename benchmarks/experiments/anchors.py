@@ -20,6 +20,9 @@ from insulab.search.ga.alone import evolve_alone
 from insulab.search.ga.subject import Subject
 from insulab.study import load_study
 
+STUDY = ["model.anchors=usual", "train.epochs=2"]
+STUDY += ["evolve.generations=60", "evolve.random_control=false"]
+
 
 def score(subject, anchors):
     task, recipe = subject.task(), subject.recipe
@@ -38,7 +41,7 @@ def main():
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--json", action="store_true")
     options = parser.parse_args()
-    overrides = [f"data.path={options.data}", "model.anchors=usual", *options.overrides]
+    overrides = [f"data.path={options.data}", *STUDY, *options.overrides]
     study = load_study("arg-laptop", overrides)
     base, found = Subject.of(study.recipe, load_dataset(study.data, 0)), {}
     task = base.task()

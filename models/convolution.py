@@ -17,7 +17,8 @@ from torch.nn import functional
 _TILE, _WINDOW = 4, 6  # the sides of a tile of outputs, and of the inputs that it depends on
 _POINTS = (0, 1, -1, 0.5, -2)  # with infinity; reciprocal pairs round best
 _NARROWEST = 128  # channels; with fewer, moving the pixels costs what the products save
-_LARGEST = 2**21  # values in a map; more would leave the cache, and take much memory
+_LARGEST = 2**21  # values in a map; more would leave the cache
+_LARGEST_KEPT = 2**20 - 1  # for a backward pass; ResNet-101 at 1024 px would take 0.8 GB more
 
 
 class LeanConv2d(nn.Conv2d):
@@ -33,7 +34,8 @@ class LeanConv2d(nn.Conv2d):
     def _method(self, input: Tensor) -> str | None:
         if torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"):
             return None
-        if not input.is_cpu or input.ndim != 4 or not 0 < input.numel() <= _LARGEST:
+        largest = _LARGEST_KEPT if torch.is_grad_enabled() else _LARGEST
+        if not input.is_cpu or input.ndim != 4 or not 0 < input.numel() <= largest:
             return None
         places = input.numel() // self.in_channels // self.stride[0] ** 2
         if places < 2 * self.out_channels:  # too few to repay transforming the filters

@@ -3,8 +3,8 @@
 All take 10 steps of AdamW on the same synthetic features, then the loss on 256 more, for a
 population of 64. The libraries call one fitness function for each chromosome. Our time includes
 storing every chromosome and row, and pruning is off. The heads, of 16,482 and 263,682 weights, are
-trained as one tensor, and the CNN takes the general path. Rows on Ray may use two cores, and the
-others one. DEAP has a single round.
+trained as one tensor, and the CNN takes the general path. Each contender and each of our workers has
+one core, but DEAP's tasks may use all. DEAP has a single round.
 """
 
 import io
@@ -21,6 +21,8 @@ from torch import nn
 from torch.nn import functional
 from torch.utils.data import TensorDataset
 
+from insulab.cluster.capacity import Crew
+from insulab.cluster.pool import Pool
 from insulab.cluster.session import ray_session
 from insulab.models.settings import Recipe, TrainSettings
 from insulab.progress import console
@@ -92,7 +94,7 @@ def with_ray(rounds):
     (small, _), found = CASES["small head"], {case: {} for case in CASES}
     with ray_session(None, io.StringIO()):
         for count in (1, 2):
-            with on_ray(count) as pool:
+            with Pool(Crew(count, cpus=1, gpus=0)) as pool:
                 for case, own in found.items():
                     search = partial(ours, *CASES[case], pool)
                     own |= speeds({f"insulab, {count} on Ray": search}, rounds)

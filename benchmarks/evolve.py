@@ -3,8 +3,8 @@
 All take 10 steps of AdamW on the same synthetic features, then the loss on 256 more, for a
 population of 64. The libraries call one fitness function for each chromosome. Our time includes
 storing every chromosome and row, and pruning is off. The heads, of 16,482 and 263,682 weights, are
-trained as one tensor, and the CNN takes the general path. Each contender and each of our workers has
-one core, but DEAP's tasks may use all. DEAP has a single round.
+trained as one tensor, and the CNN takes the general path. Each contender and each of our workers
+has one core, but DEAP's tasks may use all. DEAP has a single round.
 """
 
 import io

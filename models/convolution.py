@@ -18,7 +18,7 @@ _TILE, _WINDOW = 4, 6  # the sides of a tile of outputs, and of the inputs that 
 _POINTS = (0, 1, -1, 0.5, -2)  # with infinity; reciprocal pairs round best
 _NARROWEST = 128  # channels; with fewer, moving the pixels costs what the products save
 _LARGEST = 2**21  # values in a map; more would leave the cache
-_LARGEST_KEPT = 2**20 - 1  # for a backward pass; ResNet-101 at 1024 px would take 0.8 GB more
+_LARGEST_KEPT = 2**20 - 1  # for a backward pass; ResNet-101 at 1024 px would take 0.6 GB more
 
 
 class LeanConv2d(nn.Conv2d):
